@@ -1,0 +1,1 @@
+"""Simulator, attack injection, replay, scoring, profiling and reports."""

@@ -1,0 +1,1 @@
+"""Board records, generated system files, flashing and diagnosis."""

@@ -1,0 +1,61 @@
+"""The entry point: finds a verb's module when it is called, and prints errors as one line."""
+
+import os
+import sys
+from importlib import import_module
+from importlib.util import find_spec
+
+import click
+
+from ..firmware_interface.errors import CanwardenError
+
+# Each is a module in this folder with a click command named `command`.
+VERBS = (
+    *("demo", "init", "info", "scan", "report"),
+    *("record", "run", "replay", "bench", "profile"),
+    *("boards", "flash", "doctor"),
+    *("simulate", "inject", "evaluate", "attack"),
+    *("train", "harden", "quantize", "verify"),
+)
+
+
+class Verbs(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(VERBS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in VERBS or not find_spec(f".{cmd_name}", __package__):
+            return None
+        return import_module(f".{cmd_name}", __package__).command
+
+    def invoke(self, ctx: click.Context) -> object:
+        try:
+            return super().invoke(ctx)
+        except CanwardenError as error:
+            raise click.ClickException(str(error)) from error
+        except ModuleNotFoundError as error:
+            if error.name not in ("tensorflow", "keras"):
+                raise
+            raise click.ClickException(
+                "this needs TensorFlow; install canwarden with its [train] extra: pip install '.[train]'"
+            ) from error
+        except BrokenPipeError:
+            raise  # click ends quietly on a closed pipe
+        except OSError as error:
+            where = f"{error.filename}: " if error.filename else ""
+            raise click.ClickException(
+                f"{where}{error.strerror or error}; check the path and the free space"
+            ) from error
+
+
+@click.group(cls=Verbs, context_settings={"help_option_names": ["-h", "--help"], "show_default": True})
+@click.version_option(package_name="canwarden")
+def cli() -> None:
+    """Name the sensor on a CAN bus that is lying, and keep giving a speed that can be trusted."""
+
+
+def main() -> None:
+    os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+    # Our arrays are tiny: a pool of BLAS threads would only slow the start.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    sys.exit(cli(prog_name="canwarden"))

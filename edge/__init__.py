@@ -1,0 +1,1 @@
+"""The runtime: bundle, features, interpreter, trust, recovery, events and the service loop."""

@@ -1,0 +1,39 @@
+"""What the engine asks of a detector, and where a detector sends what it finds."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+from .events import Event
+
+# (time_s, state, untrusted, speed_kph, fl_kph, fr_kph, rl_kph, rr_kph). `untrusted` has bit 0 for the front left
+# wheel up to bit 3 for the rear right. A speed is None where there is none. A plain tuple, for speed.
+Row = tuple[float, str, int, float | None, float | None, float | None, float | None, float | None]
+Handler = Callable[[float, bytes], object]
+
+
+def ignore(*_: object) -> None:
+    """The sink for what nobody asked for."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Sinks:
+    row: Callable[[Row], object] = ignore
+    event: Callable[[Event], object] = ignore
+    notice: Callable[[str], object] = ignore
+    # (time_s, detector, one raw score for each of its signals; higher is more suspicious)
+    scores: Callable[[float, str, Sequence[float]], object] | None = None
+    # Given a stage's name and function at start-up, returns the function to call instead. The profiler's hook.
+    probe: Callable[[str, Any], Any] = lambda _, function: function
+
+
+class Detector(Protocol):
+    signals: tuple[str, ...]  # MESSAGE.SIGNAL of what it guards, in the order of its scores
+    keys: frozenset[int]  # the frames that carry those signals
+    handlers: dict[int, Handler]  # by frame key; may also hold frames that only give context
+
+    def poll(self, time_s: float) -> None:
+        """Time has reached `time_s` on the frames' clock, perhaps with no frame."""
+
+    def finish(self) -> None:
+        """The input has ended: close open episodes."""

@@ -1,0 +1,61 @@
+"""The one engine that turns frames into rows and events, for logs and live buses alike."""
+
+from collections.abc import Iterable
+from importlib import import_module
+
+from ..firmware_interface.errors import CanwardenError
+from ..firmware_interface.frames import Frame
+from .bundle import Bundle
+from .detector import Detector, Handler, Sinks
+
+# Each module has `open_detector(bundle, sinks, interpreter)`, and loads only if the bundle has its section.
+DETECTOR_MODULES = {"wheels": ".wheel_detector", "signals": ".signal_detector"}
+
+
+def _both(first: Handler, second: Handler) -> Handler:
+    def handle(time_s: float, payload: bytes) -> None:
+        first(time_s, payload)
+        second(time_s, payload)
+
+    return handle
+
+
+class Engine:
+    def __init__(self, bundle: Bundle, sinks: Sinks, interpreter: str | None = None) -> None:
+        self.bundle = bundle
+        self.detectors: dict[str, Detector] = {}
+        self._handlers: dict[int, Handler] = {}
+        for name in bundle.detectors:
+            module = import_module(DETECTOR_MODULES[name], __package__)
+            try:
+                detector = self.detectors[name] = module.open_detector(bundle, sinks, interpreter)
+            except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
+                raise CanwardenError(
+                    f"{bundle.path}: the manifest's `{name}` section is not valid ({type(error).__name__}: {error}); "
+                    "undo the edit, or make the bundle again"
+                ) from error
+            for key, handler in detector.handlers.items():
+                self._handlers[key] = _both(self._handlers[key], handler) if key in self._handlers else handler
+        # Frames with any other key can be dropped before they are parsed.
+        self.keys = frozenset(self._handlers)
+
+    def feed(self, time_s: float, key: int, payload: bytes) -> None:
+        handler = self._handlers.get(key)
+        if handler is not None:
+            handler(time_s, payload)
+
+    def feed_all(self, frames: Iterable[Frame]) -> None:
+        """`feed` for each frame, less the cost of the call."""
+        handlers = self._handlers
+        for time_s, key, payload in frames:
+            if key in handlers:
+                handlers[key](time_s, payload)
+
+    def poll(self, time_s: float) -> None:
+        """Tell the detectors the time on the frames' clock, so that they notice silence while it lasts."""
+        for detector in self.detectors.values():
+            detector.poll(time_s)
+
+    def finish(self) -> None:
+        for detector in self.detectors.values():
+            detector.finish()

@@ -1,0 +1,1 @@
+"""The car's side: live links, log files, DBC loading, signal decoding and encoding."""

@@ -1,0 +1,86 @@
+"""Where a signal lies in a frame, and decoders compiled from that, so that the runtime needs no DBC parser."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
+
+
+@dataclass(frozen=True, kw_only=True)
+class SignalSpec:
+    name: str  # MESSAGE.SIGNAL
+    key: int
+    message_bytes: int
+    start_bit: int  # as the DBC counts it
+    bits: int
+    byte_order: Literal["little", "big"]
+    signed: bool = False
+    scale: float = 1.0
+    offset: float = 0.0
+    minimum: float | None = None
+    maximum: float | None = None
+    unit: str = ""
+    invalid_raws: tuple[int, ...] = ()  # raw values by which the sensor says that it has no reading
+    multiplexer: "SignalSpec | None" = None
+    multiplexer_raws: tuple[int, ...] = ()  # the signal is present only at these values of the multiplexer
+
+    def to_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    @classmethod
+    def from_json(cls, record: dict[str, Any]) -> "SignalSpec":
+        fields = {name: tuple(value) if isinstance(value, list) else value for name, value in record.items()}
+        if record.get("multiplexer"):
+            fields["multiplexer"] = cls.from_json(record["multiplexer"])
+        return cls(**fields)
+
+    @property
+    def raw_range(self) -> tuple[int, int]:
+        return (-(1 << self.bits - 1), (1 << self.bits - 1) - 1) if self.signed else (0, (1 << self.bits) - 1)
+
+    def shift(self, payload_bytes: int) -> int:
+        """The place of the lowest bit, in a payload read as one integer in this signal's byte order."""
+        if self.byte_order == "little":
+            return self.start_bit
+        return 8 * (payload_bytes - 1 - self.start_bit // 8) + self.start_bit % 8 - self.bits + 1
+
+    def to_raw(self, value: float) -> int:
+        """The nearest raw value that the field can hold."""
+        low, high = self.raw_range
+        return min(max(round((value - self.offset) / self.scale), low), high)
+
+    def with_raw(self, payload: bytes, raw: int) -> bytes:
+        """The payload with this signal set to `raw`."""
+        shift, mask = self.shift(len(payload)), (1 << self.bits) - 1
+        number = int.from_bytes(payload, self.byte_order) & ~(mask << shift) | (raw & mask) << shift
+        return number.to_bytes(len(payload), self.byte_order)
+
+
+def _raw_source(spec: SignalSpec) -> str:
+    # Only integers are formatted into the source, so nothing in a DBC or a manifest can become code.
+    word = "little" if spec.byte_order == "little" else "big"
+    source = f"({word} >> {spec.shift(spec.message_bytes):d} & {(1 << spec.bits) - 1:d})"
+    return f"(({source} ^ {1 << spec.bits - 1:d}) - {1 << spec.bits - 1:d})" if spec.signed else source
+
+
+def compile_decoder(specs: Sequence[SignalSpec]) -> Callable[[bytes], tuple[int, ...] | None]:
+    """A function from a payload to the raw values of `specs`, which share one message.
+
+    It returns None for a frame that is shorter than the message, or whose multiplexer selects other signals.
+    """
+    size = specs[0].message_bytes
+    multiplexers = {spec.multiplexer: spec.multiplexer_raws for spec in specs if spec.multiplexer}
+    lines = [
+        "def decode(payload):",
+        f" if len(payload) != {size:d}:",
+        f"  if len(payload) < {size:d}: return None",
+        f"  payload = payload[:{size:d}]",
+    ]
+    for order in ("little", "big"):
+        if any(spec.byte_order == order for spec in (*specs, *multiplexers)):
+            lines.append(f" {order} = from_bytes(payload, '{order}')")
+    for multiplexer, raws in multiplexers.items():
+        lines.append(f" if {_raw_source(multiplexer)} not in {tuple(map(int, raws))}: return None")
+    lines.append(f" return ({', '.join(map(_raw_source, specs))},)")
+    namespace: dict[str, Any] = {"from_bytes": int.from_bytes}
+    exec("\n".join(lines), namespace)
+    return namespace["decode"]

@@ -1,0 +1,1 @@
+"""A Keras model to INT8, with its float reference outputs."""
