@@ -1,0 +1,239 @@
+"""Loading a CAN database. cantools parses; a DBC is given to it a message at a time, so that a flaw stays local."""
+
+import copy
+import logging
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from pathlib import Path
+
+import cantools
+from cantools.database import Database, Message, Signal, UnsupportedDatabaseFormatError
+
+from .errors import CanwardenError
+from .frames import EXTENDED_FLAG, frame_key
+from .signals import SignalSpec
+
+MAX_BYTES = 32_000_000
+MAX_MESSAGES = 10_000
+MAX_SIGNALS = 50_000
+MAX_PAYLOAD_BYTES = 64  # CAN FD
+
+_MESSAGE_LINE = re.compile(r"BO_\s+(\d{1,10})\s+([^\s:]+)\s*:")
+# The statements that change how a message decodes, or what it is called. Comments and other attributes do not.
+_DETAIL_LINE = re.compile(
+    r'(?:VAL_|SG_MUL_VAL_|SIG_VALTYPE_|BA_\s+"System(?:Signal|Message)LongSymbol"\s+(?:SG|BO)_)\s+(\d{1,10})\s'
+)
+_LONG_NAMES = 'BA_DEF_ BO_ "SystemMessageLongSymbol" STRING;\nBA_DEF_ SG_ "SystemSignalLongSymbol" STRING;'
+_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
+_NO_READING = re.compile(
+    r"(?<!\bno )(?<!\bnot )(?<!\bkein )(?<!\bohne )\b(invalid|fault|error|fail|fehler|defe[ck]t|ungueltig|unknown"
+    r"|init|sna\b|undefined|unavail|not (avail|valid|init)|no ?(data|signal|value)|nicht verf|unterspannung)"
+)
+
+# cantools logs each overlap and duplicate that it meets. We report only the flaws that lose a signal.
+logging.getLogger("cantools").addHandler(logging.NullHandler())
+
+
+def words(name: str) -> list[str]:
+    """The lower-case words of a name in any casing: WhlSpdLF_2 gives whl, spd, lf, 2."""
+    return [word.lower() for word in _WORD.findall(name)]
+
+
+@dataclass
+class Dbc:
+    path: Path
+    signals: dict[str, SignalSpec] = field(default_factory=dict)  # by MESSAGE.SIGNAL
+    keys: frozenset[int] = frozenset()  # of every message, with signals or not
+    labels: dict[str, dict[int, str]] = field(default_factory=dict)  # value tables, by MESSAGE.SIGNAL
+    unusable: dict[str, str] = field(default_factory=dict)  # why, by MESSAGE or MESSAGE.SIGNAL
+    messages: dict[str, Message] = field(default_factory=dict)
+
+    def find(self, name: str) -> SignalSpec:
+        """The signal called MESSAGE.SIGNAL, or just SIGNAL if only one message has it."""
+        if name in self.signals:
+            return self.signals[name]
+        matches = [full for full in self.signals if full.partition(".")[2] == name]
+        if len(matches) == 1:
+            return self.signals[matches[0]]
+        if matches:
+            raise CanwardenError(f"{self.path}: {name} is in several messages; give one of {', '.join(matches[:12])}")
+        for flawed, cause in self.unusable.items():
+            if name in (flawed, flawed.partition(".")[2]) or name.startswith(f"{flawed}."):
+                raise CanwardenError(f"{self.path}: {flawed} cannot be used: {cause}; mend the file or name another")
+        spellings = {(full if "." in name else full.partition(".")[2]).lower(): full for full in self.signals}
+        nearest = [spellings[match] for match in get_close_matches(name.lower(), spellings, n=4, cutoff=0.5)]
+        remedy = f"the nearest names are {', '.join(nearest)}" if nearest else "give a name as MESSAGE.SIGNAL"
+        raise CanwardenError(f"{self.path}: it has no signal {name!r}; {remedy}")
+
+    def subset_text(self, names: Iterable[str]) -> str:
+        """A DBC that holds the messages of these signals, whole."""
+        used = sorted({self.find(name).name.partition(".")[0] for name in names})
+        database = Database([copy.deepcopy(self.messages[name]) for name in used], strict=False)
+        return database.as_dbc_string().replace("\r\n", "\n")
+
+
+def _flaw(signal: Signal, message: Message) -> str | None:
+    first = signal.start if signal.byte_order == "little_endian" else signal.start ^ 7
+    if signal.is_float:
+        return "it is a floating-point field"
+    if not 0 < signal.length <= 64 or first < 0 or first + signal.length > 8 * message.length:
+        return f"its bits do not lie within the message's {message.length} bytes"
+    if not (1e-30 < abs(signal.scale) < 1e30 and abs(signal.offset) < 1e30):
+        return "its factor is zero, or its factor or offset is out of range"
+    if signal.multiplexer_ids:
+        selector = next((other for other in message.signals if other.name == signal.multiplexer_signal), None)
+        if selector is None or selector.multiplexer_ids or _flaw(selector, message):
+            return "its multiplexer is missing, flawed or itself multiplexed"
+    return None
+
+
+def _labels(signal: Signal) -> dict[int, str]:
+    return {raw: str(label) for raw, label in (signal.choices or {}).items()}
+
+
+def _spec(signal: Signal, message: Message) -> SignalSpec:
+    def limit(value: float | None) -> float | None:
+        return float(value) if value is not None and abs(value) < 1e300 else None
+
+    def as_decoded(raw: int) -> int:  # tables often list a signed field's codes as unsigned
+        return raw - (1 << signal.length) if signal.is_signed and raw >> signal.length - 1 == 1 else raw
+
+    selector = message.get_signal_by_name(signal.multiplexer_signal or "") if signal.multiplexer_ids else None
+    invalid = (raw for raw, label in _labels(signal).items() if _NO_READING.search(" ".join(words(label))))
+    return SignalSpec(
+        name=f"{message.name}.{signal.name}",
+        key=frame_key(message.frame_id, message.is_extended_frame),
+        message_bytes=message.length,
+        start_bit=signal.start,
+        bits=signal.length,
+        byte_order="little" if signal.byte_order == "little_endian" else "big",
+        signed=signal.is_signed,
+        scale=float(signal.scale),
+        offset=float(signal.offset),
+        minimum=limit(signal.minimum),
+        maximum=limit(signal.maximum),
+        unit=signal.unit or "",
+        invalid_raws=tuple(sorted(map(as_decoded, invalid))),
+        multiplexer=selector and _spec(selector, message),
+        multiplexer_raws=tuple(signal.multiplexer_ids or ()),
+    )
+
+
+def _check_counts(path: Path, messages: int, signals: int) -> None:
+    for count, most, what in ((messages, MAX_MESSAGES, "messages"), (signals, MAX_SIGNALS, "signals")):
+        if count > most:
+            raise CanwardenError(f"{path}: it has {count:,} {what} and the limit is {most:,}; give one bus's database")
+
+
+def _parse(lines: list[str]) -> Message | None:
+    try:
+        database = cantools.database.load_string("\n".join([_LONG_NAMES, *lines, ""]), "dbc", strict=False)
+    except UnsupportedDatabaseFormatError:
+        return None
+    return next(iter(database.messages), None)
+
+
+def _salvage(name: str, block: list[str], details: list[str], unusable: dict[str, str]) -> Message | None:
+    """The message without the lines that cantools refuses."""
+    kept = block[:1]
+    if not _parse(kept):
+        unusable[name] = "its id or its BO_ line is not valid"
+        return None
+    for line in block[1:]:
+        if _parse([block[0], line]):
+            kept.append(line)
+        else:
+            unusable[f"{name}.{line[3:].replace(':', ' ').split()[0]}"] = "its SG_ line is not valid"
+    lines_of = {line.split()[1].rstrip(":"): line for line in kept[1:]}
+
+    def sound(detail: str) -> bool:  # tried with only the signals that it names, so that a long message stays quick
+        return bool(_parse([block[0], *(lines_of[word] for word in set(detail.split()) & set(lines_of)), detail]))
+
+    message = _parse([*kept, *filter(sound, details)])
+    if not message:
+        unusable[name] = "its signals contradict each other"
+    return message
+
+
+def _dbc_messages(path: Path, lines: list[str], unusable: dict[str, str]) -> Iterator[Message]:
+    blocks: list[tuple[int, str, list[str]]] = []
+    details: dict[int, list[str]] = defaultdict(list)
+    block: list[str] = []
+    remaining = iter(lines)
+    for line in remaining:
+        if line.startswith(("SG_ ", "SG_\t")):
+            block.append(line)
+        elif line.startswith(("BO_ ", "BO_\t")):
+            block = [line]
+            if match := _MESSAGE_LINE.match(line):
+                blocks.append((int(match[1]), match[2], block))
+        elif match := _DETAIL_LINE.match(line):
+            parts = [line]
+            while not parts[-1].endswith(";") and (more := next(remaining, "")):  # a long table may be wrapped
+                if following := _DETAIL_LINE.match(more):
+                    details[int(match[1])].append(" ".join([*parts, ";"]))
+                    match, parts = following, []
+                parts.append(more)
+            details[int(match[1])].append(" ".join(parts).removesuffix(";") + ";")
+    _check_counts(path, len(blocks), sum(len(block) - 1 for _, _, block in blocks))
+    for number, name, block in blocks:
+        if name == "VECTOR__INDEPENDENT_SIG_MSG":  # where editors park the signals that no frame carries
+            continue
+        extra = details.pop(number, [])
+        if 0x7FF < number < 1 << 29:  # a 29-bit id whose author forgot the flag
+            block[0], *extra = (
+                line.replace(str(number), str(number | EXTENDED_FLAG), 1) for line in [block[0], *extra]
+            )
+        if message := _parse(block + extra) or _salvage(name, block, extra, unusable):
+            yield message
+
+
+def _other_messages(path: Path, text: str) -> list[Message]:
+    try:
+        database = cantools.database.load_string(text, strict=False)
+    except UnsupportedDatabaseFormatError:
+        return []
+    messages = database.messages if isinstance(database, Database) else []
+    _check_counts(path, len(messages), sum(len(message.signals) for message in messages))
+    return messages
+
+
+def load_dbc(path: Path, notice: Callable[[str], object] | None = None) -> Dbc:
+    """Read a DBC, ARXML, KCD or SYM file. Flawed messages and signals are left out, and `find` says why."""
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise CanwardenError(f"{path}: {error.strerror}; give the path of the car's DBC file") from error
+    if len(content) > MAX_BYTES:
+        raise CanwardenError(f"{path}: it is over the limit of {MAX_BYTES // 10**6} MB; give one bus's database")
+    text = content.decode("utf-8-sig", errors="replace")
+    lines = [line.strip() for line in text.splitlines()]
+    dbc = Dbc(path)
+    is_dbc = any(map(_MESSAGE_LINE.match, lines))
+    messages = list(_dbc_messages(path, lines, dbc.unusable)) if is_dbc else _other_messages(path, text)
+    dbc.keys = frozenset(frame_key(message.frame_id, message.is_extended_frame) for message in messages)
+    for message in messages:
+        if message.name in dbc.messages:  # the id tells them apart
+            message.name = f"{message.name}_{message.frame_id:X}"
+        if message.length > MAX_PAYLOAD_BYTES:
+            dbc.unusable[message.name] = f"it is longer than a frame's {MAX_PAYLOAD_BYTES} bytes"
+            continue
+        dbc.messages[message.name] = message
+        for signal in message.signals:
+            name = f"{message.name}.{signal.name}"
+            if flaw := _flaw(signal, message):
+                dbc.unusable[name] = flaw
+            elif name not in dbc.signals:
+                dbc.signals[name] = _spec(signal, message)
+                if signal.choices:
+                    dbc.labels[name] = _labels(signal)
+    if not dbc.signals:
+        raise CanwardenError(f"{path}: no usable signal is defined in it; give a DBC, ARXML, KCD or SYM file in UTF-8")
+    if dbc.unusable and notice:
+        name, cause = next(iter(dbc.unusable.items()))
+        notice(f"{path}: left out {len(dbc.unusable)} flawed messages or signals, such as {name} ({cause})")
+    return dbc
