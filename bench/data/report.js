@@ -1,0 +1,151 @@
+"use strict";
+// Draws each .plot from the JSON that follows it.
+
+const COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#1c2430"]; // safe for colour blindness
+const WHEELS = ["front left", "front right", "rear left", "rear right"];
+const SHADES = { attack: "214,48,36", stale: "110,120,135", link: "220,160,20", overrun: "140,100,200" };
+const CONFIG = {
+  responsive: true,
+  displaylogo: false,
+  doubleClick: "autosize",
+  // Listed in full, since the default bar may hold a button that uploads the chart.
+  modeBarButtons: [["zoom2d", "pan2d", "zoomIn2d", "zoomOut2d", "autoScale2d", "toImage"]],
+};
+
+function page(height) {
+  const axis = { gridcolor: "#edf0f3", zerolinecolor: "#d5dae0", automargin: true, exponentformat: "none" };
+  return {
+    height,
+    margin: { l: 70, r: 10, t: 30, b: 42 },
+    font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: "#3a4452" },
+    showlegend: true,
+    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", traceorder: "normal" },
+    template: { layout: { colorway: COLOURS, xaxis: axis, yaxis: axis } },
+  };
+}
+
+function plain(plot, figure) {
+  return Plotly.newPlot(plot, figure.traces, { ...page(360), ...figure.layout }, CONFIG);
+}
+
+function unpack(text, Type) {
+  const bytes = atob(text);
+  const array = new Uint8Array(bytes.length);
+  for (let i = 0; i < bytes.length; i++) array[i] = bytes.charCodeAt(i);
+  return new Type(array.buffer);
+}
+
+// One filled trace for each kind: a thousand layout shapes would take seconds. The outline keeps a short alarm
+// visible in a long drive.
+function shading(figure) {
+  const common = { mode: "lines", yaxis: "y", hoverinfo: "skip", legendrank: 2000 };
+  const traces = Object.entries(SHADES).map(([kind, rgb]) => {
+    const spans = figure.spans.filter((span) => span[0] === kind);
+    return {
+      ...common,
+      name: kind === "attack" ? "alarm" : kind,
+      x: spans.flatMap(([, start, end]) => [start, start, end, end, start, null]),
+      y: spans.flatMap(() => [-1, 2, 2, -1, -1, null]),
+      fill: "toself",
+      fillcolor: `rgba(${rgb},0.12)`,
+      line: { width: 1, color: `rgba(${rgb},0.4)` },
+    };
+  });
+  traces.push({
+    ...common,
+    name: "clock step",
+    x: figure.steps_s.flatMap((at) => [at, at, null]),
+    y: figure.steps_s.flatMap(() => [0, 1, null]),
+    line: { width: 1, color: "#5b6675", dash: "dot" },
+  });
+  return traces.filter((trace) => trace.x.length);
+}
+
+function wheelTraces(rows, picked) {
+  const take = (value) => Float64Array.from(picked, value);
+  const x = take((i) => rows.axis[i]);
+  const [speed, ...wheels] = rows.speeds;
+  const traces = wheels.flatMap((wheel, w) => {
+    const common = { x, mode: "lines", name: WHEELS[w], legendgroup: WHEELS[w], line: { color: COLOURS[w], width: 1.3 } };
+    const echo = { ...common, showlegend: false, hoverinfo: "skip" };
+    // A wheel that is left out for one update still needs a length, so each run reaches the next row.
+    const lane = { x: [], y: [] };
+    picked.forEach((row, at) => {
+      const out = (i) => (rows.untrusted[i] >> w) & 1;
+      if (!out(row)) return;
+      if (!at || !out(picked[at - 1])) lane.x.push(x[at]), lane.y.push(w);
+      if (!out(picked[at + 1])) lane.x.push(x[at + 1] ?? x[at], null), lane.y.push(w, null);
+    });
+    return [
+      { ...common, y: take((i) => wheel[i]), yaxis: "y2" },
+      { ...echo, y: take((i) => wheel[i] - speed[i]), yaxis: "y3" },
+      { ...echo, ...lane, yaxis: "y4", line: { color: COLOURS[w], width: 8 } },
+    ];
+  });
+  const line = { color: "#1c2430", width: 2 };
+  return [...traces, { x, y: take((i) => speed[i]), mode: "lines", name: "recovered speed", line, yaxis: "y2" }];
+}
+
+async function drive(plot, figure) {
+  const rows = {
+    axis: unpack(figure.axis_s, Float64Array),
+    untrusted: unpack(figure.untrusted, Uint8Array),
+    speeds: figure.speeds_kph.map((text) => unpack(text, Float32Array)),
+  };
+  const everyRow = Uint32Array.from(rows.axis, (_, i) => i);
+  const overview = unpack(figure.overview, Uint32Array);
+  const whole = [0, figure.end_s || 1];
+  const shades = shading(figure);
+
+  // The rows in view, and one beyond each edge so that the lines reach it.
+  function within(picked, [start, end]) {
+    const count = (limit) => picked.reduce((sum, i) => sum + (rows.axis[i] < limit), 0);
+    return picked.subarray(Math.max(count(start) - 1, 0), count(end) + 1);
+  }
+
+  function show(range) {
+    let picked = within(everyRow, range);
+    if (picked.length > figure.most_rows) picked = within(overview, range);
+    const panel = (text, domain) => ({ title: { text }, domain, fixedrange: true, hoverformat: ".2f", anchor: "x" });
+    const layout = {
+      ...page(everyRow.length ? 500 : 150),
+      plot_bgcolor: "rgba(0,0,0,0)",
+      hovermode: "x unified",
+      dragmode: plot.layout?.dragmode ?? "zoom",
+      xaxis: { title: { text: "seconds from the start" }, range: [...range], hoverformat: ".3f", zeroline: false },
+      yaxis: { range: [0, 1], visible: false, fixedrange: true },
+    };
+    let traces = shades;
+    if (everyRow.length) {
+      layout.yaxis2 = panel("km/h", [0.42, 1]);
+      layout.yaxis3 = panel("wheel − recovered", [0.16, 0.39]);
+      layout.yaxis4 = { ...panel("left out", [0, 0.13]), range: [3.6, -0.6], zeroline: false };
+      Object.assign(layout.yaxis4, { tickvals: [0, 1, 2, 3], ticktext: ["FL", "FR", "RL", "RR"] });
+      traces = [...shades, ...wheelTraces(rows, picked)];
+    }
+    // What the reader hid through the legend stays hidden.
+    traces = traces.map((trace, i) => ({ ...trace, visible: plot.data?.[i].visible ?? true }));
+    return Plotly.react(plot, traces, layout, CONFIG);
+  }
+
+  await show(whole);
+  plot.on("plotly_relayout", (change) => {
+    if (change["xaxis.autorange"]) show(whole);
+    else if (Object.keys(change).some((key) => key.startsWith("xaxis.range"))) show(plot.layout.xaxis.range);
+  });
+  document.addEventListener("click", ({ target }) => {
+    if (!target.matches("button[data-start]")) return;
+    const [start, end] = [Number(target.dataset.start), Number(target.dataset.end)];
+    const margin = Math.max(2, (end - start) / 5);
+    document.querySelector(".chosen")?.classList.remove("chosen");
+    target.closest("tr").classList.add("chosen");
+    show([start - margin, end + margin]);
+    plot.scrollIntoView({ block: "nearest" });
+  });
+}
+
+Promise.all(
+  Array.from(document.querySelectorAll(".plot"), (plot) =>
+    ({ plain, drive })[plot.dataset.draw](plot, JSON.parse(plot.nextElementSibling.textContent)),
+  ),
+).then(() => document.body.classList.add("drawn"));

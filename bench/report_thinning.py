@@ -1,0 +1,88 @@
+"""Keeping a drive of any length in a fixed number of rows, without losing a spike.
+
+A block is an array with one column for each row of the drive, and these lines.
+"""
+
+import numpy as np
+
+AXIS, UNTRUSTED, SPEED = 0, 1, 2
+WHEEL_SPEEDS = slice(3, 7)
+LINES = 7
+
+KEPT_ROWS = 60_000  # ten minutes at 100 Hz stay whole
+DETAIL_ROWS = 60_000
+DETAIL_MARGIN_S = 5.0
+
+
+def extremes(block: np.ndarray, bucket_s: float) -> np.ndarray:
+    """The columns to keep so that each bucket of time still shows its ends, extremes, holes and doubts.
+
+    Whole rows are kept, never a made-up mix, so wheels that agreed still agree in the plot.
+    """
+    count = block.shape[1]
+    speeds, wheels = block[SPEED:], block[WHEEL_SPEEDS]
+    # A small lie during hard braking is no wheel's extreme, but it is where they differ most.
+    keys = np.vstack((speeds, -speeds, np.ptp(wheels, axis=0), np.isnan(block[SPEED]), block[UNTRUSTED]))
+    starts = np.flatnonzero(np.diff(np.floor(block[AXIS] / bucket_s), prepend=-np.inf))
+    sizes = np.diff(starts, append=count)
+    peaks = np.repeat(np.fmax.reduceat(keys, starts, axis=1), sizes, axis=1)
+    firsts = np.minimum.reduceat(np.where(keys == peaks, np.arange(count), count - 1), starts, axis=1)
+    return np.unique(np.concatenate((firsts.ravel(), starts, starts + sizes - 1)))
+
+
+def overview(block: np.ndarray, most_rows: int, bucket_s: float = 0.0) -> tuple[np.ndarray, float]:
+    """The columns that fit in `most_rows`, and the bucket that it took: zero if they all fit."""
+    columns = np.arange(block.shape[1])
+    while len(columns) > most_rows:
+        # Powers of two, so that each bucket is two earlier ones and their extremes hold its own.
+        bucket_s = 2 * bucket_s or 2.0 ** np.ceil(np.log2(max(np.ptp(block[AXIS]) / most_rows, 1e-3)))
+        columns = columns[extremes(block[:, columns], bucket_s)]
+    return columns, bucket_s
+
+
+class Thinned:
+    """All of a drive thinned, and every row near a marked time. Both get coarser as they fill."""
+
+    def __init__(self) -> None:
+        self.bucket_s = 0.0
+        self.margin_s = DETAIL_MARGIN_S
+        self._kept = [np.empty((LINES, 0))]
+        self._kept_rows = 0
+        self._recent = np.empty((LINES, 0))  # a mark may yet fall near these
+        self._detail = np.empty((LINES, 0))
+        self._marks_s: list[float] = []
+
+    def mark(self, axis_s: float) -> None:
+        self._marks_s.append(axis_s)
+
+    def add(self, block: np.ndarray) -> None:
+        self._kept.append(block[:, extremes(block, self.bucket_s)] if self.bucket_s else block)
+        self._kept_rows += self._kept[-1].shape[1]
+        if self._kept_rows > KEPT_ROWS:
+            kept = np.hstack(self._kept)
+            columns, self.bucket_s = overview(kept, KEPT_ROWS, self.bucket_s)
+            self._kept, self._kept_rows = [kept[:, columns]], len(columns)
+        recent = np.hstack((self._recent, block))
+        settled = int(np.searchsorted(recent[AXIS], recent[AXIS, -1] - self.margin_s))
+        settled = max(settled, recent.shape[1] - DETAIL_ROWS // 10)  # a stuck clock would settle nothing
+        self._recent = recent[:, settled:]
+        near = self._near_marks(recent[:, :settled])
+        if near.size:
+            self._detail = np.hstack((self._detail, near))
+        while self._detail.shape[1] > DETAIL_ROWS:
+            self.margin_s *= 0.7  # the last event gets as much as the first
+            self._detail = self._near_marks(self._detail)[:, : None if self.margin_s > 1e-3 else DETAIL_ROWS]
+
+    def _near_marks(self, block: np.ndarray) -> np.ndarray:
+        marks_s = np.append(np.sort(self._marks_s), np.inf)
+        following_s = marks_s[np.searchsorted(marks_s, block[AXIS] - self.margin_s)]
+        return block[:, following_s <= block[AXIS] + self.margin_s]
+
+    def block(self) -> np.ndarray:
+        """What is kept, in order of time."""
+        kept = np.hstack(self._kept)
+        if not self.bucket_s:
+            return kept
+        detail = np.hstack((self._detail, self._near_marks(self._recent)))
+        merged = np.hstack((kept[:, ~np.isin(kept[AXIS], detail[AXIS])], detail))
+        return merged[:, np.argsort(merged[AXIS], kind="stable")]
