@@ -16,10 +16,8 @@ from ..firmware_interface.signals import SignalSpec, compile_decoder
 from .inject_plan import PAPER_KINDS, SIGNAL_KINDS, WHEEL_KINDS, plan_attacks
 from .lies import Attack, Forge, Target, signal_target, start_lie, wheel_targets
 
-__all__ = [
-    *("PAPER_KINDS", "SIGNAL_KINDS", "WHEEL_KINDS", "Attack", "Survey", "Target"),
-    *("inject", "plan_attacks", "signal_target", "survey", "wheel_targets"),
-]
+__all__ = ["PAPER_KINDS", "SIGNAL_KINDS", "WHEEL_KINDS", "Attack", "Survey", "Target"]
+__all__ += ["inject", "plan_attacks", "signal_target", "survey", "wheel_targets"]
 
 FLOOD_FRAMES = 4  # after each true frame
 GAP_S = 1.0  # a longer silence ends a stretch of driving
@@ -35,7 +33,7 @@ class Survey(NamedTuple):
 
 
 def survey(frames: Iterable[Frame], specs: Sequence[SignalSpec]) -> Survey:
-    """What planning needs to know of a log. Driving whose times repeat earlier ones cannot be labelled, so is left out."""
+    """What planning needs to know of a log. Times that come a second time cannot be labelled, so are left out."""
     readers: dict[int, list[tuple[SignalSpec, Callable, set[int]]]] = {}
     for spec in specs:
         readers.setdefault(spec.key, []).append((spec, compile_decoder([spec]), set()))
