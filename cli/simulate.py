@@ -1,0 +1,54 @@
+from pathlib import Path
+
+import click
+
+from .options import PATH, seed_option
+
+
+@click.command()
+@click.option("--out", type=PATH, required=True, help="Log to write, in candump's format.")
+@click.option("--dbc-out", type=PATH, help="Also write the simulated car's DBC here.")
+@click.option("--seconds", type=click.FloatRange(1, 7200), default=120.0, help="Length of the drive.")
+@click.option(
+    "--scenario",
+    type=click.Choice(["mixed", "parking", "town", "motorway", "hard", "straight"]),
+    default="mixed",
+    help="hard drives at the limit of grip; straight is the published manoeuvre.",
+)
+@click.option("--random-car", is_flag=True, help="Draw the chassis and the sensors from the seed.")
+@click.option("--driven", type=click.Choice(["front", "rear", "all"]), help="[default: front]")
+@click.option("--rate", "rate_hz", type=click.FloatRange(25, 100), help="Wheel updates a second.  [default: 100]")
+@click.option("--split/--no-split", default=None, help="Send each axle in its own message.  [default: no-split]")
+@seed_option
+def command(
+    out: Path,
+    dbc_out: Path | None,
+    seconds: float,
+    scenario: str,
+    random_car: bool,
+    driven: str | None,
+    rate_hz: float | None,
+    split: bool | None,
+    seed: int,
+) -> None:
+    """Write a simulated drive as a CAN log."""
+    from dataclasses import replace
+
+    from ..bench import simulator
+    from ..firmware_interface.files import refuse_overwriting_inputs, replacing
+    from ..firmware_interface.logs import write_log
+
+    refuse_overwriting_inputs([out, dbc_out], [])
+    chassis, sensors = simulator.random_car(seed) if random_car else (simulator.Chassis(), simulator.Sensors())
+    chassis = replace(chassis, driven=driven or chassis.driven)
+    sensors = replace(sensors, rate_hz=rate_hz or sensors.rate_hz, split=sensors.split if split is None else split)
+    drive = simulator.simulate_drive(seed, seconds, scenario, chassis, sensors)
+    write_log(out, drive.frames())
+    if dbc_out:
+        with replacing(dbc_out) as file:
+            file.write(drive.dbc_path.read_text())
+    click.echo(
+        f"Simulated {seconds:g} s of {scenario} driving to {out}: {chassis.driven}-wheel drive, "
+        f"{len(drive.times_s):,} wheel updates, up to {drive.speed_kph.max():.0f} km/h.\n"
+        f"Next: canwarden init --dbc {dbc_out or drive.dbc_path} {out} --out car.bundle"
+    )
