@@ -13,7 +13,14 @@ const CONFIG = {
 };
 
 function page(height) {
-  const axis = { gridcolor: "#edf0f3", zerolinecolor: "#d5dae0", automargin: true, exponentformat: "none" };
+  const axis = {
+    gridcolor: "rgba(28,36,48,0.07)",
+    zerolinecolor: "rgba(28,36,48,0.18)",
+    automargin: true,
+    exponentformat: "none",
+    minorloglabels: "complete",
+    title: { font: { size: 12 } },
+  };
   return {
     height,
     margin: { l: 70, r: 10, t: 30, b: 42 },
@@ -112,13 +119,14 @@ async function drive(plot, figure) {
       plot_bgcolor: "rgba(0,0,0,0)",
       hovermode: "x unified",
       dragmode: plot.layout?.dragmode ?? "zoom",
-      xaxis: { title: { text: "seconds from the start" }, range: [...range], hoverformat: ".3f", zeroline: false },
+      xaxis: { title: { text: "seconds from the start" }, range: [...range], hoverformat: ".3f" },
       yaxis: { range: [0, 1], visible: false, fixedrange: true },
     };
+    Object.assign(layout.xaxis, { showgrid: false, zeroline: false, ticks: "outside" });
     let traces = shades;
     if (everyRow.length) {
-      layout.yaxis2 = panel("km/h", [0.42, 1]);
-      layout.yaxis3 = panel("wheel − recovered", [0.16, 0.39]);
+      layout.yaxis2 = panel("speed, km/h", [0.45, 1]);
+      layout.yaxis3 = panel("wheel less<br>recovered", [0.17, 0.41]);
       layout.yaxis4 = { ...panel("left out", [0, 0.13]), range: [3.6, -0.6], zeroline: false };
       Object.assign(layout.yaxis4, { tickvals: [0, 1, 2, 3], ticktext: ["FL", "FR", "RL", "RR"] });
       traces = [...shades, ...wheelTraces(rows, picked)];
