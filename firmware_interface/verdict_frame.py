@@ -1,0 +1,73 @@
+"""The one frame that the monitor sends. data/canwarden.dbc describes it for other tools."""
+
+import struct
+from binascii import crc_hqx
+from pathlib import Path
+from typing import NamedTuple
+
+from .errors import CanwardenError
+from .frames import frame_key
+
+DBC_PATH = Path(__file__).parent / "data" / "canwarden.dbc"
+DEFAULT_KEY = 0x6CA
+STATES = ("stale", "warmup", "ok", "suspect", "attack")  # zero is stale, so that an empty frame is never good
+NO_SPEED_RAW, KPH_PER_RAW, LOWEST_KPH = 0xFFFF, 0.01, -100
+BODY = struct.Struct("<HBBHB")
+
+
+class Verdict(NamedTuple):
+    state: str = "stale"
+    speed_kph: float | None = None
+    wheel_class: int = 15
+    untrusted: int = 0b1111  # bit 0 is the front left wheel
+    signal_alarm: bool = False
+    source_tag: int = 0  # `source_tag` of the frame that completed the update
+
+
+def _crc_of_byte(crc: int) -> int:
+    for _ in range(8):
+        crc = (crc << 1 ^ (0x1D if crc & 0x80 else 0)) & 0xFF
+    return crc
+
+
+CRC_TABLE = bytes(map(_crc_of_byte, range(256)))
+
+
+def crc8(data: bytes) -> int:
+    """CRC-8/SAE-J1850."""
+    crc = 0xFF
+    for byte in data:
+        crc = CRC_TABLE[crc ^ byte]
+    return crc ^ 0xFF
+
+
+def source_tag(payload: bytes) -> int:
+    return crc_hqx(payload, 0xFFFF)
+
+
+def pack_verdict(verdict: Verdict, counter: int) -> bytes:
+    state, speed_kph, wheel_class, untrusted, signal_alarm, tag = verdict
+    steps = -1 if speed_kph is None or state == "stale" else (speed_kph - LOWEST_KPH) / KPH_PER_RAW
+    valid = 0 <= steps <= NO_SPEED_RAW - 1
+    status = wheel_class | STATES.index(state) << 4 | valid << 7
+    body = BODY.pack(
+        round(steps) if valid else NO_SPEED_RAW, status, untrusted | signal_alarm << 4, tag, counter & 0xFF
+    )
+    return body + bytes([crc8(body)])
+
+
+def unpack_verdict(payload: bytes) -> tuple[Verdict, int] | None:
+    """The verdict and its counter, or None if this is not a sound verdict frame."""
+    if len(payload) != 8 or crc8(payload[:7]) != payload[7] or payload[2] >> 4 & 7 >= len(STATES):
+        return None
+    raw, status, flags, tag, counter = BODY.unpack_from(payload)
+    speed_kph = raw * KPH_PER_RAW + LOWEST_KPH if status >> 7 else None
+    return Verdict(STATES[status >> 4 & 7], speed_kph, status & 15, flags & 15, bool(flags >> 4 & 1), tag), counter
+
+
+def parse_key(text: str) -> int:
+    """An id in hex. One that needs more than 11 bits, or has eight digits, is a 29-bit id."""
+    digits = text.lower().removeprefix("0x")
+    if not (digits and set(digits) <= set("0123456789abcdef") and int(digits, 16) < 1 << 29):
+        raise CanwardenError(f"{text!r} is not a CAN id; give it in hex, such as {DEFAULT_KEY:X} or 18FF6CA0")
+    return frame_key(int(digits, 16), len(digits) == 8 or int(digits, 16) > 0x7FF)
