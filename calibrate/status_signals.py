@@ -1,0 +1,88 @@
+"""What else a wheel message says about itself: rolling counters, and each sensor's fault flag."""
+
+import re
+from dataclasses import replace
+
+import numpy as np
+
+from ..bench.series import Series
+from ..edge.wheel_config import Counter
+from ..firmware_interface.dbc import Dbc
+from ..firmware_interface.signals import SignalSpec
+from .recording import GAP_S, Updates, sampled
+from .wheel_names import Wheels, corner_sets, own_name, phrase
+
+_COUNTER = re.compile(r"counter|\bcnt|\bctr|alive|roll|zaehler|\bbz\b|\bseq|msg count")
+_NOT_A_COUNTER = re.compile(r"check|chk|crc|\bcs\b|sum|puls|tick|encoder|\bodo|\bdist")
+_FAULT = re.compile(r"fault|falt|\bflt|err|fail|invalid|fehler|defe[ck]t|ef$")
+_HEALTH = re.compile(r"valid|qual|\b(v|q|qf|qbit|ok)\b")
+_NOT_HEALTH = re.compile(r"\bdir|richt|moving|puls")
+MAX_LOST_FRAMES = 8
+
+
+def neighbours(dbc: Dbc, wheels: Wheels) -> list[SignalSpec]:
+    """The other narrow signals that come with the wheels."""
+    beside = {(spec.key, spec.multiplexer_raws) for spec in wheels} | {(spec.key, ()) for spec in wheels}
+    others = (spec for spec in dbc.signals.values() if spec not in wheels)
+    return [spec for spec in others if (spec.key, spec.multiplexer_raws) in beside and spec.bits <= 8]
+
+
+def _counter(spec: SignalSpec, series: Series, clean: Updates) -> Counter | None:
+    name, (times_s, raws) = phrase(own_name(spec)), series
+    if spec.bits < 2 or spec.signed or _NOT_A_COUNTER.search(name) or len(raws) < 100:
+        return None
+    trusted = ~np.isnan(sampled((clean.times_s, clean.times_s), times_s, 0.05))
+    pairs = trusted[1:] & trusted[:-1] & (np.diff(times_s) < GAP_S)
+    if pairs.sum() < 100:
+        return None
+    # Some counters skip their top value, which then means "invalid".
+    modulus = (1 << spec.bits) - int(raws.max() < spec.raw_range[1] and len(np.unique(raws)) == spec.raw_range[1])
+    steps = np.diff(raws)[pairs].astype(int) % modulus
+    step = int(np.bincount(steps).argmax())
+    after_losses = {step * frames % modulus for frames in range(1, MAX_LOST_FRAMES + 2)} - {0}
+    wrapped = len(np.unique(raws)) * np.gcd(step, modulus) >= modulus
+    if not step or not wrapped or np.mean(steps == step) < 0.6 or (steps == 0).mean() > 0.001:
+        return None
+    if np.isin(steps, list(after_losses)).mean() < 0.995:
+        return None
+    # At one speed, a pulse count or a checksum can also step evenly.
+    if np.ptp(clean.speed_kph) < 10 and not (_COUNTER.search(name) and step == 1):
+        return None
+    return Counter(spec=spec, step=step, modulus=modulus)
+
+
+def find_counters(specs: list[SignalSpec], raws: dict[str, Series], clean: Updates) -> tuple[Counter, ...]:
+    """For each wheel message, the widest signal that takes one constant step from frame to frame."""
+    found = (_counter(spec, raws[spec.name], clean) for spec in sorted(specs, key=lambda spec: spec.bits))
+    return tuple({counter.spec.key: counter for counter in found if counter}.values())
+
+
+def _flag(spec: SignalSpec, seen: np.ndarray) -> SignalSpec | None:
+    """The flag with its faulty values as `invalid_raws`. `seen` holds its values in clean driving."""
+    name = phrase(own_name(spec))
+    if _NOT_HEALTH.search(name):
+        return None
+    faulty = spec.invalid_raws
+    if not faulty and spec.bits == 1 and _FAULT.search(name):
+        faulty = (1,)
+    elif not faulty and spec.bits == 1 and _HEALTH.search(name) and len(seen) > 100 and np.ptp(seen) == 0:
+        faulty = (1 - int(seen[0]),)  # makers differ on whether a validity bit is 1 or 0 when all is well
+    if not faulty or (len(seen) and np.isin(seen, faulty).mean() > 0.5):
+        return None
+    return replace(spec, invalid_raws=faulty)
+
+
+def find_faults(
+    wheels: Wheels, specs: list[SignalSpec], raws: dict[str, Series], clean: Updates
+) -> tuple[SignalSpec | None, ...]:
+    """Each wheel's own fault flag, if the DBC has one for all four and the logs do not contradict it."""
+    named = next(iter(corner_sets(wheels)), ())  # the corners as the names have them, which --wheels may overrule
+    for four in corner_sets(spec for spec in specs if spec.bits <= 3) if named else ():
+        flags = []
+        for wheel in wheels:
+            spec = four[named.index(wheel)]
+            seen = sampled(raws[spec.name], clean.times_s[clean.speed_kph > 5])
+            flags.append(_flag(spec, seen[~np.isnan(seen)]) if spec.key == wheel.key else None)
+        if all(flags):
+            return tuple(flags)
+    return (None,) * 4

@@ -1,0 +1,142 @@
+"""Holding the chosen wheels, their unit and the logs themselves against what a car can do."""
+
+import re
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from ..bench.series import Series
+from ..firmware_interface.dbc import Dbc
+from ..firmware_interface.errors import CanwardenError
+from ..firmware_interface.signals import SignalSpec
+from .context import context_values
+from .geometry import centred_kph
+from .recording import Updates
+from .reference import speed_ratio
+from .units import ANGULAR_RAD_S, KPH_PER_MPS, LINEAR_KPH, RADIUS_RANGE_M, kph_per_unit, unit_name
+from .wheel_names import Wheels, declared_unit, option_text, own_name, phrase
+
+TOP_SPEED_KPH = 400
+Warn = Callable[[str], object]
+_NOT_THE_CARS_SPEED = re.compile(
+    r"\b(set|rq|req|target|tgt|lim|limit|max|min|mx|mn|rel|lead|obj|offset|cruise|wunsch|soll|lat|wheel|whl)\b"
+)
+
+
+def speed_signals(dbc: Dbc, wheel_sets: list[Wheels]) -> list[SignalSpec]:
+    """What may be the car's own figure for its speed. It comes from the wheels, so it shows only their unit."""
+    wheels = {spec for four in wheel_sets for spec in four}
+    linear = (spec for spec in dbc.signals.values() if spec.bits >= 8 and unit_name(spec.unit) in LINEAR_KPH)
+    return [spec for spec in linear if spec not in wheels and not _NOT_THE_CARS_SPEED.search(phrase(own_name(spec)))]
+
+
+def measured_factors(specs: list[SignalSpec], raws: dict[str, Series], updates: Updates) -> dict[str, float]:
+    """The km/h in one of the wheels' units, by each speed signal that moves with them. The finest signal is first."""
+    factors = {}
+    for spec in sorted(specs, key=lambda spec: abs(spec.scale)):
+        kph = context_values(spec, raws, updates) * LINEAR_KPH[unit_name(spec.unit) or ""]
+        if factor := speed_ratio(updates, kph, min_seconds=2):
+            factors[spec.name] = factor
+    return factors
+
+
+def _unit_near(factor: float) -> str | None:
+    return next((name for name, known in LINEAR_KPH.items() if abs(factor / known - 1) < 0.06), None)
+
+
+def settle_unit(
+    dbc: Dbc, wheels: Wheels, unit: str | None, radius_m: float | None, measured: dict[str, float], warn: Warn
+) -> tuple[float, str]:
+    """The km/h in one of the DBC's units, and where that figure comes from."""
+    name = declared_unit(wheels) if unit is None else unit_name(unit) or unit
+    witness, seen = next(iter(measured.items()), ("", 0.0))
+    hint = f"; in the logs, {witness} suggests --unit {_unit_near(seen) or f'{seen:.5g}'}" if measured else ""
+    if name is None:
+        raise CanwardenError(
+            f"{dbc.path}: the wheel speeds ({', '.join(spec.name for spec in wheels)}) have "
+            f"{f'the unit {wheels[0].unit!r}' if wheels[0].unit else 'no unit'}; give --unit as km/h, mph, m/s, rad/s, "
+            f"rpm or the km/h in one unit{hint}"
+        )
+    if radius_m and name not in ANGULAR_RAD_S:
+        warn(f"--wheel-radius is not used, as the wheels' unit is {name}")
+    factor = kph_per_unit(name, radius_m)
+    if factor is None:
+        for witness, seen in measured.items():
+            radius_m = seen / KPH_PER_MPS / ANGULAR_RAD_S[name]
+            if 0.2 < radius_m < 0.65:  # from a scooter's wheel to a lorry's
+                return seen, f"{name}, with a radius of {radius_m:.4f} m fitted to {witness}"
+        raise CanwardenError(
+            f"{dbc.path}: the wheel speeds ({', '.join(spec.name for spec in wheels)}) are in {name}; give the tyres' "
+            f"rolling radius with --wheel-radius METRES ({RADIUS_RANGE_M[0]} to {RADIUS_RANGE_M[1]}), "
+            "or a log in which the car moves and reports its speed"
+        )
+    if measured and all(abs(other / factor - 1) > 0.12 for other in measured.values()):
+        conflict = f"read as {name}, the wheels give {factor / seen:.2f} times the speed in {witness}"
+        if unit is None and name in LINEAR_KPH and _unit_near(seen):
+            raise CanwardenError(f"{dbc.path}: {conflict}; give --unit {_unit_near(seen)}, or --unit {name} to insist")
+        warn(f"{conflict}; check --unit and --wheel-radius")
+    origin = f"{name}, from {'the DBC' if unit is None else '--unit'}"
+    return factor, origin + (f", with a radius of {radius_m:g} m" if name in ANGULAR_RAD_S else "")
+
+
+def mend_offsets(wheels: Wheels, updates: Updates, warn: Warn) -> Wheels:
+    """Correct an offset that the logs show to be wrong: a wheel at rest reads zero, and like wheels read alike."""
+    errors = np.zeros(4)
+    offsets = np.array([spec.offset for spec in wheels])
+    if np.ptp(offsets) and len({spec.scale for spec in wheels}) == 1:
+        odd = offsets - np.median(offsets)
+        if not len(updates.kph):
+            warn("the DBC gives the wheels different offsets, which may be a slip; a log would settle it")
+        elif np.median(np.ptp(updates.kph - odd, axis=1)) < np.median(np.ptp(updates.kph, axis=1)):
+            errors += odd
+    if len(updates.kph):
+        values = updates.kph - errors
+        at_rest = (values == values.min(0)).all(1)
+        if updates.seconds(at_rest) > 1 and values.min(0).max() < -50 * abs(wheels[0].scale):
+            errors += values.min(0)
+    mended = tuple(replace(spec, offset=float(spec.offset - error)) for spec, error in zip(wheels, errors))
+    for old, new in zip(wheels, mended):
+        if old != new:
+            warn(f"{old.name}: the logs contradict the DBC's offset of {old.offset:g}; using {new.offset:g}")
+    return mended
+
+
+def implausible(updates: Updates) -> str | None:
+    """Why these cannot be a car's wheel speeds in km/h, if hardly any of the driving is believable."""
+    kph = updates.kph[abs(updates.kph).max(1) > 5]
+    if len(kph) < 100:
+        return None
+    ordered = np.sort(kph, axis=1)
+    tests = {
+        f"they are over {TOP_SPEED_KPH} km/h": abs(ordered[:, 1]) < TOP_SPEED_KPH,
+        "no two of them agree": np.diff(ordered, axis=1).min(1) < 1 + 0.05 * abs(ordered[:, 1]),
+        "they jump about": np.sort(updates.smoothed(abs(np.diff(updates.kph, axis=0, prepend=0)), 1.0), axis=1)[:, 1]
+        < 3,
+    }
+    return next((cause for cause, passed in tests.items() if passed.mean() < 0.03), None)
+
+
+def refuse_implausible(dbc: Dbc, wheels: Wheels, updates: Updates, insisted: bool, warn: Warn) -> None:
+    if cause := implausible(updates):
+        finding = f"in the logs, {wheels[0].name} and its siblings do not look like wheel speeds: {cause}"
+        if not insisted:
+            raise CanwardenError(
+                f"{dbc.path}: {finding}; give the right --wheels or --unit, or insist with {option_text(wheels)}"
+            )
+        warn(finding)
+
+
+def forged_looking(updates: Updates, wheelbase_per_track: float) -> np.ndarray:
+    """The rows within a second of something that tyres do not do.
+
+    Wheels part ways in wheelspin and under ABS, but not while the speed is steady; and all four never leap together.
+    """
+    centred = updates.smoothed(centred_kph(updates, wheelbase_per_track), 0.2)
+    apart = np.ptp(centred, axis=1) > 2.5 + 0.05 * abs(updates.speed_kph)
+    # The second and third fastest wheels: one of them is steady even as a lie begins on one or two.
+    middle = np.sort(updates.kph, axis=1)[:, 1:3]
+    steady = np.min([updates.smoothed(abs(updates.slope(kph)), 0.6) for kph in middle.T], axis=0) < 3
+    steps = np.diff(updates.kph, axis=0, prepend=updates.kph[:1])
+    leap = (abs(steps).min(1) > 4) & (np.diff(updates.times_s, prepend=0) < 0.05)
+    return updates.smoothed(1.0 * (apart & steady | leap | (updates.kph.max(1) > TOP_SPEED_KPH)), 2.0) > 0

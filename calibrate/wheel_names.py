@@ -1,0 +1,155 @@
+"""Finding sets of four wheel speeds in a DBC, from names and units alone."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from difflib import SequenceMatcher
+from itertools import product
+
+from ..firmware_interface.dbc import Dbc, words
+from ..firmware_interface.errors import CanwardenError
+from ..firmware_interface.signals import SignalSpec
+from .units import LINEAR_KPH, unit_name
+
+Wheels = tuple[SignalSpec, ...]  # front left, front right, rear left, rear right
+
+# Front and rear, then left and right: English, makers' contractions, German and French.
+_AXLES = "f:r f:b fr:re fr:rr frt:rr frt:rear frnt:re frnt:rr frnt:rear ft:rr v:h vo:hi av:ar"
+_SIDES = "l:r le:ri lh:rh lt:rt lf:rt lft:rt lft:rht lft:rgt lft:rght left:right li:re g:d"
+_SCHEMES = [
+    tuple(order.format(axle=axle, side=side) for axle in axles.split(":") for side in sides.split(":"))
+    for axles, sides, order in product(_AXLES.split(), _SIDES.split(), ("{axle}{side}", "{side}{axle}"))
+]
+# Words that name an axle or a side wherever they stand, and the part of the corner's index that each gives.
+_AXLE_WORDS = dict.fromkeys(("front", "frnt", "vorn", "vorne", "driven", "drvn"), 0)
+_AXLE_WORDS |= dict.fromkeys(("rear", "back", "hinten", "undriven"), 2)
+_SIDE_WORDS = dict.fromkeys(("left", "lft", "lh", "l", "links"), 0)
+_SIDE_WORDS |= dict.fromkeys(("right", "rght", "rt", "rh", "r", "rechts"), 1)
+
+_SPEED = re.compile(r"speed|spd|velo|vlcty|geschw|vitesse|drehzahl|rpm|\bvel\b|\bwss?\b")
+_WHEEL = re.compile(r"wheel|whl|\brad|roue")
+_NOT_A_SPEED = re.compile(
+    r"puls|\bpul\b|tick|tooth|teeth|count|\bcnt|encoder|\bdir|richt|valid|qual|\bgroup|press|druck|temp|torq|\btq\b"
+    r"|moment|height|angle|\bacc|slip|\bdist|\bodo|radar|\bobj|target|\btgt|\brel\b|relative|\brq\b|\breq|limit"
+    r"|\bmax|\bmin\b|door|window|seat|blower|\bfan\b|motor"
+)
+_NO_UNIT = re.compile(r"\W*|unitless|none|n/?a|raw|unit_none|undefined", re.IGNORECASE)
+MIN_BITS = 8
+
+
+def phrase(name: str) -> str:
+    return " ".join(words(name))
+
+
+def own_name(spec: SignalSpec) -> str:
+    return spec.name.partition(".")[2]
+
+
+def _place(name: str) -> tuple[int | None, int | None, list[str]]:
+    """The axle and the side that a name spells out in words, and its other words."""
+    text = re.sub(r"\b(non|nn|not|un) ?(driven|drvn)\b", "undriven", phrase(name))
+    text = re.sub(r"\b(fl|lf)\b", "front left", re.sub(r"\b(fr|rf)\b", "front right", text))
+    found = re.sub(r"\b(rl|lr)\b", "rear left", re.sub(r"\brr\b", "rear right", text)).split()
+    axle, side = (next((table[word] for word in found if word in table), None) for table in (_AXLE_WORDS, _SIDE_WORDS))
+    return axle, side, [word for word in found if word not in _AXLE_WORDS and word not in _SIDE_WORDS]
+
+
+def _families(specs: list[SignalSpec]) -> Iterator[list[list[SignalSpec]]]:
+    """Signals by corner, whose names differ only in the corner."""
+    spelt: dict[tuple[str, ...], list[list[SignalSpec]]] = defaultdict(lambda: [[], [], [], []])
+    squashed: dict[str, list[SignalSpec]] = defaultdict(list)
+    for spec in specs:
+        axle, side, rest = _place(own_name(spec))
+        if axle is None or side is None:  # the message's name may hold the rest
+            message_axle, message_side, _ = _place(spec.name.partition(".")[0])
+            axle, side = message_axle if axle is None else axle, message_side if side is None else side
+        if axle is not None and side is not None:
+            spelt[tuple(rest)][axle + side].append(spec)
+        squashed["".join(words(own_name(spec)))].append(spec)
+    yield from spelt.values()
+    # Short codes may be glued to other letters, as in VXFL. Needing all four siblings keeps that safe.
+    for name, scheme in product(squashed, _SCHEMES):
+        if scheme[0] in name:
+            for match in re.finditer(scheme[0], name):
+                yield [squashed.get(name[: match.start()] + code + name[match.end() :], []) for code in scheme]
+
+
+def corner_sets(specs: Iterable[SignalSpec]) -> list[Wheels]:
+    """Every set of four signals that have one name, but for the corner of the car."""
+
+    def kinship(first: SignalSpec, other: SignalSpec) -> tuple:
+        alike = (first.bits, first.scale, first.unit) == (other.bits, other.scale, other.unit)
+        return first.key == other.key, alike, SequenceMatcher(None, first.name, other.name).ratio()
+
+    found = {}
+    for family in _families(list(specs)):
+        for first in family[0] if all(family) else ():
+            # A front message's siblings are in the rear message, so each corner looks beside the one before.
+            four = [first]
+            for corner in family[1:]:
+                four.append(max(corner, key=lambda other: (other.key == first.key, kinship(four[-1], other))))
+            if len(set(four)) == 4:
+                found[tuple(four)] = None
+    return list(found)
+
+
+def declared_unit(wheels: Wheels) -> str | None:
+    """The unit that the DBC gives the wheels, if it is one of speed or rotation and none of them has another."""
+    names = {unit_name(spec.unit) for spec in wheels if spec.unit.strip()}
+    return names.pop() if len(names) == 1 else None
+
+
+def _evidence(wheels: Wheels) -> int:
+    """3: the unit is a speed's. 2: a name says speed. 1: a name only says wheel. 0: these are no wheel speeds."""
+    own, whole, unit = phrase(own_name(wheels[0])), phrase(wheels[0].name), declared_unit(wheels)
+    if _NOT_A_SPEED.search(own) or (_NOT_A_SPEED.search(whole) and not (_SPEED.search(own) or unit in LINEAR_KPH)):
+        return 0
+    if unit in LINEAR_KPH or (unit and _WHEEL.search(whole)):
+        return 3
+    if _SPEED.search(whole):
+        return 2
+    return 1 if _WHEEL.search(whole) and _NO_UNIT.fullmatch(wheels[0].unit) else 0
+
+
+def _rank(wheels: Wheels) -> tuple[int, bool, float]:
+    unit = declared_unit(wheels)
+    step = abs(wheels[0].scale) * LINEAR_KPH[unit] if unit in LINEAR_KPH else 400 / 2 ** wheels[0].bits
+    return _evidence(wheels), unit in LINEAR_KPH, -step
+
+
+def wheel_candidates(dbc: Dbc) -> list[Wheels]:
+    """The sets that may be wheel speeds, the surest and finest first."""
+    sets = corner_sets(spec for spec in dbc.signals.values() if spec.bits >= MIN_BITS)
+    return sorted(filter(_evidence, sets), key=_rank, reverse=True)
+
+
+def option_text(wheels: Iterable[SignalSpec]) -> str:
+    return "--wheels " + " ".join(spec.name for spec in wheels)
+
+
+def choose_wheels(dbc: Dbc, candidates: list[Wheels]) -> Wheels:
+    """The first candidate if it is beyond doubt. Otherwise ask: a wrong pick is worse than a question."""
+    if not candidates:
+        likely = [name for name, spec in dbc.signals.items() if spec.bits >= MIN_BITS and _SPEED.search(phrase(name))]
+        likely.sort(key=lambda name: not _WHEEL.search(phrase(name)))
+        flawed = [f"{name}: {cause}" for name, cause in dbc.unusable.items() if _WHEEL.search(phrase(name))]
+        raise CanwardenError(
+            f"{dbc.path}: found no set of four wheel speeds; name them with --wheels FL FR RL RR, each as "
+            "MESSAGE.SIGNAL"
+            + (f" (speeds in the file: {', '.join(likely[:8])})" if likely else "")
+            + (f" (left out as flawed: {flawed[0]})" if flawed else "")
+        )
+    best = candidates[0]
+    if re.search(r"driven|drvn", phrase(own_name(best[0]))):
+        raise CanwardenError(
+            f"{dbc.path}: the axles are named driven and non-driven, so the file does not say which is the front; "
+            f"for front-wheel drive give {option_text(best)} and for rear-wheel drive {option_text(best[2:] + best[:2])}"
+        )
+    sure = _evidence(best) == 3
+    rivals = [other for other in candidates if (_rank(other) == _rank(best) if sure else _evidence(other) > 1)]
+    if len(rivals) > 1 or _evidence(best) < 2 or len({spec.scale for spec in best}) > 1 and not sure:
+        raise CanwardenError(
+            f"{dbc.path}: cannot be sure which signals are the wheel speeds; "
+            f"give {' or '.join(map(option_text, candidates[:4]))}"
+        )
+    return best
