@@ -1,0 +1,51 @@
+"""The folder that a board installs from: the installer, system files, the bundle and the wheels."""
+
+import hashlib
+import json
+from collections.abc import Callable, Sequence
+from pathlib import Path
+
+from ..edge import bundle as bundles
+from . import installer
+from .catalog import Board
+from .channels import Channel, with_role
+from .units import DATA_PATH, system_files, units_to_start
+from .wheelhouse import dependency_wheels, own_wheel
+
+SUBFOLDERS = ("bundle", "system", "wheels")  # wholly ours: what an earlier flash left in them is removed
+
+
+def build_payload(
+    board: Board,
+    channels: Sequence[Channel],
+    bundle: bundles.Bundle,
+    cpu: str,
+    pythons: Sequence[str],
+    max_disk_mb: int,
+    notice: Callable[[str], object],
+) -> dict[str, bytes]:
+    """Each file by its path in the folder. The manifest, with every other file's hash, comes last."""
+    own_name, own_content = own_wheel()
+    files, wheels = {f"wheels/{own_name}": own_content}, {}
+    for python in pythons:
+        paths = {f"wheels/{path.name}": path for path in dependency_wheels(cpu, python, notice)}
+        files |= {name: path.read_bytes() for name, path in paths.items()}
+        wheels[python] = [f"wheels/{own_name}", *paths]
+    files |= {f"bundle/{n}": content for n, content in bundle.files.items() if not n.endswith(bundles.WEIGHTS_SUFFIX)}
+    files[f"bundle/{bundles.MANIFEST}"] = (bundle.path / bundles.MANIFEST).read_bytes()
+    system = system_files(board, channels, max_disk_mb)
+    files |= {f"system/{name}": text.encode() for name, text in system.items()}
+    for path in (Path(installer.__file__), DATA_PATH / "link.sh", DATA_PATH / "install.sh"):
+        files[path.name] = path.read_text(encoding="utf-8").encode()  # as text: a checkout on Windows may have CRLF
+    (watched,) = with_role(channels, "watch")
+    manifest = {
+        "board": board.name,
+        "driver": board.driver,
+        "config_lines": board.config_lines,
+        "watch": {"channel": watched.name, "bitrate": watched.bitrate, "ack": watched.ack},
+        "start": units_to_start(system),
+        "cpu": cpu,
+        "wheels": wheels,
+        "files": {name: hashlib.sha256(content).hexdigest() for name, content in files.items()},
+    }
+    return files | {installer.MANIFEST: json.dumps(manifest, indent=1).encode() + b"\n"}
