@@ -1,7 +1,7 @@
 """A live link to a bus: what every kind of adapter offers, and how one is chosen and opened."""
 
 import os
-import time
+import sys
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
@@ -12,6 +12,7 @@ from typing import Any, Literal
 
 from .errors import CanwardenError
 from .frames import Frame
+from .link_clock import uptime_s
 
 # listen: not even acknowledgements leave the adapter. ack: it acknowledges. transmit: it may also send.
 Mode = Literal["listen", "ack", "transmit"]
@@ -61,7 +62,7 @@ class Link(ABC):
     def __init__(self, request: LinkRequest, counts: Counter[str]) -> None:
         self.request, self.counts, self.name = request, counts, request.settings.channel
         self.bitrate = request.settings.bitrate
-        self.drained_s = time.monotonic()  # every frame that arrived before this has been returned
+        self.drained_s = uptime_s()  # every frame that arrived before this uptime has been returned
         self.bus_off = False
 
     @abstractmethod
@@ -85,14 +86,24 @@ class Link(ABC):
         self.close()
 
 
+def leave_out_mf4() -> None:
+    """For a process that reads no logs: python-can would load asammdf and pandas, if they are installed."""
+    if "can" not in sys.modules:
+        sys.modules.setdefault("asammdf", None)  # type: ignore[arg-type]
+
+
 def link_settings(
-    interface: str | None, channel: str | None, bitrate: int | None = None, data_bitrate: int | None = None
+    interface: str | None,
+    channel: str | None,
+    bitrate: int | None = None,
+    data_bitrate: int | None = None,
+    fd: bool = False,
 ) -> LinkSettings:
     """These values, completed from python-can's environment variables and configuration file."""
     import can
 
     given = {"interface": interface, "channel": channel, "bitrate": bitrate, "data_bitrate": data_bitrate}
-    given = {name: value for name, value in given.items() if value is not None}
+    given = {name: value for name, value in given.items() if value is not None} | ({"fd": True} if fd else {})
     try:
         configured = can.util.load_file_config() | can.util.load_environment_config() | can.rc
         if not {"interface", "bustype"} & {*given, *configured}:

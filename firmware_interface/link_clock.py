@@ -4,6 +4,7 @@ A frame's timestamp jumps when the computer's clock is set or the adapter restar
 a jump forwards would look like silence, and either jump would make them forget a lie that they are holding.
 """
 
+import sys
 import time
 from collections.abc import Callable, Iterator
 
@@ -13,21 +14,30 @@ HOST_TOLERANCE_S = 0.05
 ADAPTER_TOLERANCE_S = 1.0  # an adapter's own clock is seen only through USB and its driver
 
 
+def uptime_s() -> float:
+    """Seconds since boot. Unlike Linux's monotonic clock it counts a laptop's sleep, which is a real gap in frames."""
+    return time.clock_gettime(time.CLOCK_BOOTTIME) if sys.platform == "linux" else time.monotonic()
+
+
 class SteadyClock:
     """steady time + `shift_s` = a frame's own timestamp. `on_step` is told each jump, in seconds."""
 
     def __init__(self, on_step: Callable[[float], object]) -> None:
         self.on_step, self.shift_s = on_step, 0.0
         self._last_s, self._had_frame = time.time(), False
-        # On the monotonic clock, the newest frame arrived between these two.
-        self._earliest_s = self._latest_s = time.monotonic()
+        # The newest frame arrived between these two uptimes.
+        self._earliest_s = self._latest_s = uptime_s()
 
-    def at(self, monotonic_s: float) -> float:
-        """The steady time then. It errs early, so that silence is never overstated."""
-        return self._last_s + max(0.0, monotonic_s - self._latest_s)
+    def at(self, when_s: float) -> float:
+        """The steady time at an uptime. It errs early, so that silence is never overstated."""
+        return self._last_s + max(0.0, when_s - self._latest_s)
+
+    def latest_possible(self) -> float:
+        """The steady time now, erring late."""
+        return self._last_s + uptime_s() - self._earliest_s
 
     def runs(self, frames: list[Frame], earliest_s: float, latest_s: float, host_clock: bool) -> Iterator[list[Frame]]:
-        """Put frames that arrived between two monotonic times on the steady clock, in runs that share a `shift_s`."""
+        """Put frames that arrived between two uptimes on the steady clock, in runs that share a `shift_s`."""
         tolerance_s = HOST_TOLERANCE_S if host_clock else ADAPTER_TOLERANCE_S
         least_s, most_s = max(0.0, earliest_s - self._latest_s), latest_s - self._earliest_s + tolerance_s
         run: list[Frame] = []
@@ -35,6 +45,7 @@ class SteadyClock:
             time_s = own_s - self.shift_s
             if not least_s - tolerance_s <= time_s - self._last_s <= most_s:
                 if run:
+                    self._earliest_s, self._latest_s = earliest_s, latest_s
                     yield run
                     run = []
                 step_s = time_s - self._last_s - least_s

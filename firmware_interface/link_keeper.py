@@ -7,6 +7,7 @@ from collections import Counter
 from .errors import CanwardenError
 from .frames import Frame
 from .link import Link, LinkDown, LinkRequest, open_link
+from .link_clock import uptime_s
 
 RETRY_S = 0.2
 
@@ -52,7 +53,7 @@ class KeptLink(Link):
     def read(self, timeout_s: float) -> list[Frame]:
         link = self._link
         if link is None:
-            self.drained_s = time.monotonic()
+            self.drained_s = uptime_s()
             time.sleep(timeout_s)
             return []
         try:

@@ -1,7 +1,6 @@
 """Every other interface, through python-can: PCAN, Kvaser, gs_usb, the in-process virtual bus and the rest."""
 
 import logging
-import time
 from collections import Counter
 from contextlib import suppress
 from typing import Any
@@ -11,6 +10,7 @@ import can
 from .errors import CanwardenError
 from .frames import EXTENDED_FLAG, Frame, frame_key
 from .link import ACK_HINT, CannotListenOnly, Link, LinkDown, LinkRequest
+from .link_clock import uptime_s
 
 WIRELESS = ("virtual", "udp_multicast")  # no wire, so nothing to acknowledge
 # python-can swallows options that an interface lacks, so only these are known to work.
@@ -67,7 +67,7 @@ class PythonCanLink(Link):
     def read(self, timeout_s: float) -> list[Frame]:
         frames: list[Frame] = []
         for _ in range(MAX_BATCH):
-            asked_s = time.monotonic()
+            asked_s = uptime_s()
             try:
                 message = self._bus.recv(timeout_s)
             except Exception as error:
@@ -75,7 +75,7 @@ class PythonCanLink(Link):
                     break
                 raise LinkDown(f"{self.name} failed ({error})") from error
             if message is None:
-                self.drained_s = min(time.monotonic(), asked_s + timeout_s)
+                self.drained_s = min(uptime_s(), asked_s + timeout_s)
                 break
             timeout_s = 0
             if message.is_error_frame or message.is_remote_frame:

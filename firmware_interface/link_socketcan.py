@@ -17,6 +17,7 @@ from contextlib import suppress
 from .errors import CanwardenError
 from .frames import EXTENDED_FLAG, Frame
 from .link import ACK_HINT, CannotListenOnly, Link, LinkDown, LinkRequest
+from .link_clock import uptime_s
 from .link_state import LinkState, inspect_link, setup_commands
 
 # Numbers from linux/can.h, linux/can/raw.h, linux/can/error.h and asm-generic/socket.h.
@@ -173,7 +174,7 @@ class SocketLink(Link):
         try:
             if not frames:
                 select.select([self._ours], [], [], timeout_s)
-            self.drained_s, cut_s = time.monotonic(), time.time()
+            self.drained_s, cut_s = uptime_s(), time.time()
             self._drain(self._ours, cut_s, frames)
             self._drain(self._others, cut_s, frames)
         except OSError as error:

@@ -14,6 +14,7 @@ from can.util import CAN_FD_DLC, len2dlc
 from .errors import CanwardenError
 from .frames import EXTENDED_FLAG, Frame, key_text
 from .link import ACK_HINT, CannotListenOnly, Link, LinkDown, LinkRequest
+from .link_clock import uptime_s
 
 BITRATES = (10_000, 20_000, 50_000, 100_000, 125_000, 250_000, 500_000, 750_000, 1_000_000, 83_300)  # S0 to S9
 DATA_BITRATES = {2_000_000: b"Y2", 5_000_000: b"Y5"}
@@ -126,20 +127,20 @@ class SerialLink(Link):
 
     def _ask(self, command: bytes, answer: re.Pattern[bytes], timeout_s: float) -> bytes:
         self._port.write(command + b"\r")
-        deadline_s, heard = time.monotonic() + timeout_s, b""
-        while not answer.search(heard) and time.monotonic() < deadline_s:
+        deadline_s, heard = uptime_s() + timeout_s, b""
+        while not answer.search(heard) and uptime_s() < deadline_s:
             heard += self._receive()
         return heard
 
     def start(self, rate_commands: list[bytes], boot_s: float) -> None:
         listen = self.request.mode == "listen"
         try:
-            deadline_s = time.monotonic() + boot_s
+            deadline_s = uptime_s() + boot_s
             while not (known := VERSION.search(heard := self._ask(b"C\rV", VERSION, ANSWER_S))):
-                if FRAME.search(heard) or time.monotonic() > deadline_s:
+                if FRAME.search(heard) or uptime_s() > deadline_s:
                     break
             self._receive()
-            self.drained_s = time.monotonic()
+            self.drained_s = uptime_s()
             if b"canable" in heard.lower():  # it has no L, answers no command, and remembers its mode
                 self._port.write(b"\r".join([*rate_commands, b"M1" if listen else b"M0", b"O", b""]))
                 return
@@ -156,14 +157,14 @@ class SerialLink(Link):
         return LinkDown(f"{self.name} was unplugged, or another program took the port")
 
     def read(self, timeout_s: float) -> list[Frame]:
-        before_s, asked_s = self.drained_s, time.monotonic()
+        before_s, asked_s = self.drained_s, uptime_s()
         try:
             if timeout_s != self._port.timeout:
                 self._port.timeout = timeout_s
             data, self._unread = self._unread + self._receive(), b""
         except OSError as error:
             raise self._down() from error
-        now_s, wall_s = time.monotonic(), time.time()
+        now_s, wall_s = uptime_s(), time.time()
         self.drained_s = min(now_s, asked_s + timeout_s)
         pairs = self._parser.feed(data)
         # The line carries no time. What piled up while we were not running is spread over that while.

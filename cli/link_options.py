@@ -1,0 +1,36 @@
+"""The options that name a live link, spelt as in python-can."""
+
+from collections.abc import Callable
+from typing import Any
+
+import click
+
+RATE = click.IntRange(min=1000, max=20_000_000)
+SECONDS = click.FloatRange(min=0, min_open=True)
+
+_OPTIONS = (
+    click.option(
+        "-i",
+        "--interface",
+        help="socketcan, slcan, pcan, kvaser... [default: python-can's configuration, or socketcan]",
+    ),
+    click.option("-c", "--channel", help="Such as can0 or /dev/ttyACM0. [default: python-can's configuration]"),
+    click.option("-b", "--bitrate", type=RATE, help="Bits per second."),
+    click.option("--data-bitrate", type=RATE, help="Bits per second in the data phase of CAN FD."),
+    click.option("--fd", is_flag=True, help="Open a python-can interface in CAN FD mode."),
+)
+
+ack_option = click.option("--ack", is_flag=True, help="Let the adapter acknowledge frames, as a two-node bench needs.")
+max_disk_option = click.option(
+    "--max-disk-mb", type=click.FloatRange(min=0.01), default=1000, help="Cap on all the trips in the --out folder."
+)
+busy_bus_option = click.option(
+    "--allow-busy-bus", is_flag=True, help="Send even if other nodes are talking. Never on a car."
+)
+
+
+def link_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Adds the arguments of `link_settings`."""
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command

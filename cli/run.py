@@ -1,0 +1,86 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from .link_options import RATE, SECONDS, ack_option, link_options, max_disk_option
+from .options import PATH, bundle_option, interpreter_option, notice
+
+
+@click.command("run")
+@bundle_option
+@link_options
+@ack_option
+@click.option("--csv", type=PATH, help="Add a row per update to this file; - is standard output.")
+@click.option("--events", type=PATH, help="Add events to this file as JSON Lines; - is standard output.")
+@click.option("--out", type=PATH, help="Folder of trips: each start adds one, with events, health, rows and clips.")
+@max_disk_option
+@click.option("--summary-dir", type=PATH, help="Keep a small, rarely written copy of events and health here.")
+@click.option("--publish", metavar="CHANNEL", help="Send the speed, class and state as a CAN frame on this channel.")
+@click.option("--publish-interface", help="[default: the same as --interface]")
+@click.option("--publish-bitrate", type=RATE, help="[default: a SocketCAN link's own, or else --bitrate]")
+@click.option("--publish-id", metavar="HEX", default="6CA", help="The frame's id.")
+@click.option("--publish-on-watched-bus", is_flag=True, help="Allow --publish to send on the bus that is watched.")
+@click.option("--seconds", type=SECONDS, help="Stop after this long. [default: at Ctrl-C or SIGTERM]")
+@click.option("--panel/--no-panel", default=None, help="The live panel. [default: on a terminal]")
+@interpreter_option
+def command(
+    bundle_path: Path,
+    ack: bool,
+    csv: Path | None,
+    events: Path | None,
+    out: Path | None,
+    max_disk_mb: float,
+    summary_dir: Path | None,
+    publish: str | None,
+    publish_interface: str | None,
+    publish_bitrate: int | None,
+    publish_id: str,
+    publish_on_watched_bus: bool,
+    seconds: float | None,
+    panel: bool | None,
+    interpreter: str | None,
+    **link: Any,
+) -> None:
+    """Watch a live bus. It only listens, unless you pass --ack or --publish."""
+    from ..edge.notify import stop_signals
+
+    with stop_signals() as stop:
+        import sys
+        from contextlib import nullcontext
+
+        from ..firmware_interface.link import leave_out_mf4, link_settings
+
+        leave_out_mf4()
+        from ..edge.bundle import open_bundle
+        from ..edge.publish import PublishOptions, publish_settings
+        from ..edge.service import Service, favour_latency
+        from ..edge.service_outputs import OutputOptions
+        from ..firmware_interface.files import refuse_overwriting_inputs
+        from ..firmware_interface.verdict_frame import parse_key
+
+        refuse_overwriting_inputs([csv, events, out, summary_dir], [bundle_path])
+        settings = link_settings(**link)
+        publishing = None
+        if publish:
+            publishing = PublishOptions(
+                link=publish_settings(settings, publish_interface, publish, publish_bitrate),
+                key=parse_key(publish_id),
+                on_watched_bus=publish_on_watched_bus,
+            )
+        if panel is None:
+            panel = sys.stderr.isatty() and not (Path("-") in (csv, events) and sys.stdout.isatty())
+        if panel:
+            from ..edge.panel import live_panel, print_line
+        service = Service(
+            open_bundle(bundle_path),
+            settings,
+            ack=ack,
+            outputs=OutputOptions(csv=csv, events=events, out=out, summary_dir=summary_dir, max_disk_mb=max_disk_mb),
+            publish=publishing,
+            interpreter=interpreter,
+            log=print_line if panel else notice,
+        )
+        favour_latency()
+        with live_panel(service) if panel else nullcontext():
+            service.run(stop, seconds)
