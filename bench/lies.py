@@ -3,7 +3,7 @@
 import math
 import random
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ..edge.wheel_config import WheelConfig
@@ -79,6 +79,7 @@ class Attack:
     sizes: tuple[float, ...]
     added: bool = False  # the true frames stay, and forged ones go between them
     seed: int = 0
+    offsets: tuple[Sequence[float], ...] = ()  # a lie that a search shaped: for each target, what to add to each frame
 
     @property
     def signals(self) -> tuple[str, ...]:
@@ -116,6 +117,9 @@ def _replay(age_s: float) -> Forge:
 def start_lie(attack: Attack, index: int) -> Forge:
     """The lie about one of an attack's targets. Call it with each true value in turn, from `listens_from_s` on."""
     target, size, start_s = attack.targets[index], attack.sizes[index], attack.start_s
+    if attack.offsets:
+        offsets = iter(attack.offsets[index])
+        return lambda _, true: true + next(offsets, 0.0)
     uniform = random.Random(f"{attack.seed} {index}").uniform
     ramp_s = attack.end_s - start_s if target.wheel is None else PAPER_LENGTH_S
     match attack.kind:

@@ -4,7 +4,7 @@ import math
 from array import array
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -30,6 +30,11 @@ class Run:
     events: list[Event]
     scores: dict[str, Series]  # by detector: its highest score at each step, if they were asked for
     signals: dict[str, tuple[str, ...]]  # by detector
+
+
+def only(bundle: Bundle, detector: str) -> Bundle:
+    """The bundle without its other detector, whose work would be wasted."""
+    return replace(bundle, detectors={detector: bundle.section(detector)})
 
 
 def run_engine(
