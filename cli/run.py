@@ -20,7 +20,7 @@ from .options import PATH, bundle_option, interpreter_option, notice
 @click.option("--publish-interface", help="[default: the same as --interface]")
 @click.option("--publish-bitrate", type=RATE, help="[default: a SocketCAN link's own, or else --bitrate]")
 @click.option("--publish-id", metavar="HEX", default="6CA", help="The frame's id.")
-@click.option("--publish-on-watched-bus", is_flag=True, help="Allow --publish to send on the bus that is watched.")
+@click.option("--allow-watched-bus", is_flag=True, help="Allow --publish to send on the bus that is watched.")
 @click.option("--seconds", type=SECONDS, help="Stop after this long. [default: at Ctrl-C or SIGTERM]")
 @click.option("--panel/--no-panel", default=None, help="The live panel. [default: on a terminal]")
 @interpreter_option
@@ -36,7 +36,7 @@ def command(
     publish_interface: str | None,
     publish_bitrate: int | None,
     publish_id: str,
-    publish_on_watched_bus: bool,
+    allow_watched_bus: bool,
     seconds: float | None,
     panel: bool | None,
     interpreter: str | None,
@@ -66,7 +66,7 @@ def command(
             publishing = PublishOptions(
                 link=publish_settings(settings, publish_interface, publish, publish_bitrate),
                 key=parse_key(publish_id),
-                on_watched_bus=publish_on_watched_bus,
+                on_watched_bus=allow_watched_bus,
             )
         if panel is None:
             panel = sys.stderr.isatty() and not (Path("-") in (csv, events) and sys.stdout.isatty())

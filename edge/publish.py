@@ -33,7 +33,7 @@ class PublishOptions:
         if self.link.same_channel(watched) and not self.on_watched_bus:
             raise CanwardenError(
                 f"{self.link.channel} is the watched bus, which may be a car's; publish on another channel, "
-                "or pass --publish-on-watched-bus"
+                "or pass --allow-watched-bus"
             )
 
 
@@ -60,9 +60,7 @@ class Publisher:
     @property
     def fault(self) -> str | None:
         if self._halted:
-            return (
-                f"{self.link.name} is wired to the watched bus, so publishing has stopped; see --publish-on-watched-bus"
-            )
+            return f"{self.link.name} is wired to the watched bus, so publishing has stopped; see --allow-watched-bus"
         return self.link.fault
 
     def _send(self, verdict: Verdict) -> None:

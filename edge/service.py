@@ -1,13 +1,11 @@
 """The monitor on a live bus: frames go to the engine, and its verdicts to files, the log and the publisher."""
 
 import gc
-import re
 import shlex
 import sys
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
-from pathlib import Path
 
 from ..firmware_interface.frames import EXTENDED_FLAG, Frame, key_text
 from ..firmware_interface.link import LinkRequest, LinkSettings, Mode
@@ -35,11 +33,6 @@ def favour_latency() -> None:
     gc.freeze()
 
 
-def log_channel(settings: LinkSettings) -> str:
-    """The channel as one word, for a candump log."""
-    return re.sub(r"\W", "_", Path(settings.channel).name, flags=re.ASCII)[:15] or "can0"
-
-
 class Service(LiveLoop):
     def __init__(
         self,
@@ -53,7 +46,7 @@ class Service(LiveLoop):
         log: Callable[[str], object] = ignore,
         on_verdict: Callable[[Row, bytes, bool], object] | None = None,
     ) -> None:
-        """`on_verdict` is given each row, the payload that completed it, and whether the signals detector is alarmed."""
+        """`on_verdict` is given each row, the payload that completed it, and whether the signals alarm is on."""
         if publish:
             publish.check(bundle, settings)
         self._notice, self._on_verdict = log, on_verdict
@@ -72,7 +65,7 @@ class Service(LiveLoop):
             super().__init__(link, Outputs(outputs or OutputOptions(), bundle.digest, log))
             undo.pop_all()
         self._notice = self.outputs.log
-        self._clips = self.outputs.folder and Clips(log_channel(settings), self.outputs.folder.put)
+        self._clips = self.outputs.folder and Clips(settings.log_name, self.outputs.folder.put)
         self._guarded = frozenset().union(*(detector.keys for detector in self.engine.detectors.values()))
         self._lookalikes = {key ^ EXTENDED_FLAG for key in self.engine.keys} - self.engine.keys
         self._noted = self.engine.keys | self._lookalikes | ({publish.key} if publish else set())

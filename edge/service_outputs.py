@@ -13,7 +13,7 @@ from .outputs import CSV_HEADER, csv_line
 from .service_health import Health
 from .service_writer import Calls, Writer, open_line_file
 from .trip_folder import SummaryFolder, TripFolder, claim_trip
-from .trips import EVENTS, HEALTH, MINUTE, ROWS
+from .trips import BUS, EVENTS, HEALTH, MINUTE, ROWS
 
 KEPT = (EVENTS, HEALTH)
 
@@ -22,6 +22,7 @@ KEPT = (EVENTS, HEALTH)
 class OutputOptions:
     csv: Path | None = None
     events: Path | None = None
+    bus_log: Path | None = None
     out: Path | None = None
     summary_dir: Path | None = None
     max_disk_mb: float = 1000
@@ -33,15 +34,19 @@ class Outputs:
             raise CanwardenError("--summary-dir keeps a copy of what --out writes; give --out as well")
         csv = options.csv and open_line_file(options.csv, CSV_HEADER)
         events = options.events and open_line_file(options.events)
+        bus_log = options.bus_log and open_line_file(options.bus_log)
         self.trip = claim_trip(options.out, options.summary_dir) if options.out else None
         self._digest = bundle_digest
         self._log = Writer(Calls("the log", log))
         self._csv, self._events = csv and Writer(csv), events and Writer(events, KEPT)
-        self.folder = self._summary = None
+        self._bus_log = bus_log and Writer(bus_log)
+        self.folder: Writer | None = None
+        self._summary: Writer | None = None
         if options.out and self.trip:
             self.folder = Writer(TripFolder(options.out, self.trip, options.max_disk_mb * 1e6, self.log), KEPT)
             self._summary = options.summary_dir and Writer(SummaryFolder(options.summary_dir, self.trip))
         named = {"out": self.folder, "csv": self._csv, "events": self._events, "summary": self._summary}
+        named["log"] = self._bus_log
         self.writers = {name: writer for name, writer in named.items() if writer}
         self._rows: list[Row] = []
         self.row = self._rows.append
@@ -61,6 +66,9 @@ class Outputs:
         self._put(EVENTS, event.to_line(**self._stamp(ago_s), **extra), self.folder, self._events, self._summary)
         about = ", ".join(event.signals) or event.detector
         self.log(f"{event.time:.3f} {event.kind} {event.event}s ({about}): {event.reason}")
+
+    def bus(self, lines: str) -> None:
+        self._put(BUS, lines, self.folder, self._bus_log)
 
     def flush(self, health: Health, time_s: float, final: bool = False) -> None:
         """Hand over the rows so far, and the health line if it is due."""

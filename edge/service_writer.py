@@ -1,5 +1,6 @@
-"""Writing from a live loop. Each destination has a thread, so a slow card or a blocked pipe never holds up a verdict."""
+"""Writing from a live loop. Each destination has a thread, so a slow card or a blocked pipe holds up no verdict."""
 
+import gzip
 import os
 import queue
 import stat
@@ -37,6 +38,7 @@ class LineFile:
     def __init__(self, path: Path, header: str = "") -> None:
         self.name, self.path, self.size = str(path), path, 0
         self._header, self._descriptor, self._regular, self._dirty = header, -1, False, False
+        self._packed = path.suffix.lower() == ".gz"
 
     def open(self) -> None:
         flags = os.O_WRONLY | os.O_APPEND | os.O_CREAT | getattr(os, "O_BINARY", 0)
@@ -47,14 +49,15 @@ class LineFile:
             self.size = status.st_size
             with self.path.open("rb") as before:  # a power cut may have torn its last line
                 before.seek(-1, os.SEEK_END)
-                self._header = "" if before.read(1) == b"\n" else "\n"
+                self._header = "" if self._packed or before.read(1) == b"\n" else "\n"
         elif self._regular:
             sync_folder(self.path.parent)
 
     def append(self, stream: str, text: str) -> None:
         if self._descriptor < 0:
             self.open()
-        data = memoryview((self._header + text).encode())
+        plain = (self._header + text).encode()
+        data = memoryview(gzip.compress(plain, 3) if self._packed else plain)  # gzip members may follow one another
         done = 0
         try:
             while done < len(data):
@@ -89,7 +92,7 @@ def sync_folder(path: Path) -> None:
 
 
 def open_line_file(path: Path, header: str = "") -> LineFile:
-    """A file that the user named. A bad path is refused now; a named pipe waits for its reader in the writer's thread."""
+    """A file that the user named. A bad path is refused now; a named pipe is opened by the writer's thread."""
     file = LineFile(path, header)
     try:
         if not path.is_fifo():

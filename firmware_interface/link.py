@@ -1,6 +1,7 @@
 """A live link to a bus: what every kind of adapter offers, and how one is chosen and opened."""
 
 import os
+import re
 import sys
 from abc import ABC, abstractmethod
 from collections import Counter
@@ -36,6 +37,11 @@ class LinkSettings:
     bitrate: int | None = None
     data_bitrate: int | None = None  # given for a CAN FD bus
     options: Mapping[str, Any] = field(default_factory=dict)  # the rest of python-can's configuration
+
+    @property
+    def log_name(self) -> str:
+        """The channel as one word, for a candump log."""
+        return re.sub(r"\W", "_", os.path.basename(self.channel), flags=re.ASCII)[:15] or "can0"
 
     def same_channel(self, other: "LinkSettings") -> bool:
         def place(settings: LinkSettings) -> tuple[str, str]:

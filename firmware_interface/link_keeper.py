@@ -82,5 +82,6 @@ class KeptLink(Link):
         self._closed.set()
         if self._opener:
             self._opener.join(5)
-        if self._link:
-            self._link.close()
+        link, self._link = self._link, None
+        if link:
+            link.close()
