@@ -1,0 +1,128 @@
+"""canwarden scan"""
+
+import shlex
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from ..firmware_interface.errors import CanwardenError
+from .options import PATH, bundle_option, interpreter_option, notice
+
+if TYPE_CHECKING:
+    from ..bench.scan import Outputs, Summary
+    from ..edge.bundle import Bundle
+
+ATTACK_EXIT_CODE = 3  # 1 is an error, and 2 a wrong command line
+
+
+@click.command("scan")
+@click.argument("logs", metavar="LOG...", nargs=-1, required=True, type=PATH)
+@bundle_option
+@click.option("--csv", type=PATH, help="Write a row for each update of the wheels.")
+@click.option("--events", type=PATH, help="Write the start and end of each episode, as JSON Lines.")
+@click.option("--scores", type=PATH, help="Write the raw scores: time, the highest, and one for each signal.")
+@click.option("--report", type=PATH, help="Write an HTML page that works offline.")
+@click.option("--fail-on-attack", is_flag=True, help=f"Exit with {ATTACK_EXIT_CODE} if there was an alarm.")
+@click.option("--channel", help="The channel to read in a log that has several, as the log names it.")
+@interpreter_option
+def command(
+    logs: tuple[Path, ...],
+    bundle_path: Path,
+    csv: Path | None,
+    events: Path | None,
+    scores: Path | None,
+    report: Path | None,
+    fail_on_attack: bool,
+    **options: str | None,
+) -> None:
+    """Run logs through the detectors.
+
+    LOG is a file in any known format, a folder, or - for a pipe. With several logs or a folder, each output option
+    names a folder. With one log, an output of - is standard output.
+    """
+    from ..bench.scan import Outputs
+    from ..edge.bundle import open_bundle
+
+    bundle, outputs = open_bundle(bundle_path), Outputs(csv, events, scores, report)
+    if len(logs) == 1 and not logs[0].is_dir():
+        summaries = [_scan_one(logs[0], bundle, outputs, options)]
+    else:
+        summaries = _scan_many(logs, bundle, outputs, options)
+    if fail_on_attack and any(summary.episodes["attack"] for summary in summaries):
+        sys.exit(ATTACK_EXIT_CODE)
+
+
+@contextmanager
+def _bar(total: int, unit: str) -> Iterator[tuple[Callable[[int], object], Callable[..., object]]]:
+    """A function that moves a progress bar to a position, and one that prints above it."""
+    if not total or not sys.stderr.isatty():  # tqdm would hide itself, but only after a slow import
+        yield (lambda _: None), click.echo
+        return
+    from tqdm import tqdm
+
+    tqdm.monitor_interval = 0  # no thread, as the workers are forked
+    with tqdm(total=total, unit=unit, unit_scale=unit == "B", leave=False) as bar:
+
+        def echo(text: str, err: bool = False) -> None:
+            bar.clear()
+            click.echo(text, err=err)
+
+        yield (lambda done: bar.update(done - bar.n)), echo
+
+
+def _next_step(log: Path, bundle: "Bundle", outputs: "Outputs") -> str:
+    written = ", ".join(dict.fromkeys(str(path) for path in outputs if path and str(path) != "-"))
+    again = shlex.join(["canwarden", "scan", str(log), "--bundle", str(bundle.path), "--report", "report.html"])
+    step = f"open {outputs.report} in a browser" if outputs.report else again
+    return f"Wrote {written}.\nNext: {step}" if written else f"Next: {step}"
+
+
+def _scan_one(log: Path, bundle: "Bundle", outputs: "Outputs", options: dict[str, Any]) -> "Summary":
+    from ..bench.scan import STDOUT, scan_log
+    from ..bench.scan_text import event_text, summary_lines
+    from ..firmware_interface.files import refuse_overwriting_inputs
+    from ..firmware_interface.logs import STDIN
+
+    if outputs.report == STDOUT:
+        raise CanwardenError("--report -: the page is written to a file; give its name")
+    refuse_overwriting_inputs(outputs, [Path("/dev/stdin") if log == STDIN else log, bundle.path])
+    if log == STDIN:
+        options["on_event"] = lambda event: notice(event_text(event, f"{event.time:.6f} {event.event:5}"))
+    with _bar(log.stat().st_size if log.is_file() else 0, "B") as (move, echo):
+        summary = scan_log(log, bundle, outputs, notice=partial(echo, err=True), on_bytes=move, **options)
+    click.echo("\n".join([*summary_lines(summary), _next_step(log, bundle, outputs)]), err=STDOUT in outputs)
+    return summary
+
+
+def _scan_many(
+    logs: tuple[Path, ...], bundle: "Bundle", folders: "Outputs", options: dict[str, Any]
+) -> list["Summary"]:
+    from ..bench.scan_many import plan_jobs, scan_all
+    from ..bench.scan_text import headline, total_lines
+
+    jobs, summaries, failed = plan_jobs(logs, bundle, folders), [], 0
+    with _bar(len(jobs), "log") as (move, echo):
+        for done, outcome in enumerate(scan_all(jobs, bundle, **options), 1):
+            for text in outcome.notices:
+                echo(text, err=True)
+            if outcome.summary:
+                summaries.append(outcome.summary)
+                echo(headline(outcome.summary))
+            else:
+                failed += outcome.error is not None
+                echo(outcome.error or f"{outcome.log}: skipped, as it is in no log format that we know", err=True)
+            move(done)
+    if summaries:
+        worst = max(summaries, key=lambda summary: summary.episodes["attack"])
+        click.echo("\n".join(total_lines(summaries, failed, len(jobs) - len(summaries) - failed)))
+        click.echo(_next_step(worst.log, bundle, folders))
+    if failed or not summaries:
+        raise CanwardenError(
+            f"{failed or len(jobs):,} of {len(jobs):,} files could not be scanned; see the lines above"
+        )
+    return summaries
