@@ -6,6 +6,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ..bench.series import Series, to_values
+from ..edge.recovery import BRAKING_KPH_PER_S
 from ..edge.wheel_config import ContextSignal
 from ..firmware_interface.dbc import Dbc
 from ..firmware_interface.signals import SignalSpec
@@ -60,8 +61,10 @@ def _robust_line(x: np.ndarray, y: np.ndarray) -> tuple[float, float, np.ndarray
 def _copies_the_wheels(role: str, updates: Updates, fitted: np.ndarray, rows: np.ndarray) -> bool:
     """A sensor of its own cannot know the wheels' noise, and an accelerometer cannot ignore the road's slope."""
     if role == "yaw":
-        lateral_kph = updates.kph[:, 3] - updates.kph[:, 2]
-        return (lateral_kph - fitted)[rows].std() < 0.6 * (lateral_kph - updates.lateral_kph)[rows].std()
+        noise, ripple = (kph - updates.smoothed(kph, 0.12) for kph in (updates.kph[:, 3] - updates.kph[:, 2], fitted))
+        ripple = ripple[rows]
+        copies = (np.roll(noise, late)[rows] for late in range(4))
+        return any(copy @ ripple > 0.6 * np.linalg.norm(copy) * np.linalg.norm(ripple) for copy in copies)
     if role == "acceleration":
         standing = updates.smoothed(updates.kph.max(1), 2.0) == 0
         trembles = updates.seconds(standing) > 1 and np.ptp(fitted[standing]) > 0
@@ -136,4 +139,4 @@ def fit_context(
 def braking_rows(context: dict[str, ContextSignal], raws: dict[str, Series], updates: Updates) -> np.ndarray:
     if brake := context.get("brake"):
         return brake.gain * context_values(brake.spec, raws, updates) + brake.bias > 0
-    return updates.acceleration_kph_s < -3
+    return updates.acceleration_kph_s < BRAKING_KPH_PER_S

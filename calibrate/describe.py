@@ -73,7 +73,7 @@ def bundle_text(bundle: Bundle) -> str:
             entries = list(wheel_entries(WheelConfig.from_json(section)))
         else:
             entries = [("watches", signal) for signal in record[name]]
-        made = section.get("made") if isinstance(section.get("made"), dict) else {}
+        made = section["made"] if isinstance(section.get("made"), dict) else {}
         origin = {key: made[key] for key in made if key not in ("unit", "fitted", "warnings")}
         entries += [
             (label, _brief(value)) for label, value in (("model", section.get("model")), ("made", origin)) if value

@@ -5,7 +5,7 @@ import numpy as np
 from ..edge.recovery import to_centre
 from .recording import Updates
 
-STEADY_KPH_S = 1.5  # below this a driven tyre slips by less than half a percent
+STEADY_KPH_S = (1.5, 4.0)  # a driven tyre slips by under 0.3% below the first; the second is the fall-back
 MIN_RATIO_KPH = 15.0  # slower than this, a sensor's resolution is as large as a difference in tyres
 HALF_TRUST_S = 2.0  # of straight driving, at which the ratios get half of their measured size
 
@@ -19,8 +19,12 @@ def centred_kph(updates: Updates, wheelbase_per_track: float) -> np.ndarray:
 
 def fit_ratios(updates: Updates) -> tuple[float, ...] | None:
     """The factors that make the four wheels agree in straight, steady driving."""
+    return next(filter(None, (_ratios(updates, limit_kph_s) for limit_kph_s in STEADY_KPH_S)), None)
+
+
+def _ratios(updates: Updates, limit_kph_s: float) -> tuple[float, ...] | None:
     kph = updates.smooth_kph
-    steady = (kph.min(1) > MIN_RATIO_KPH) & (abs(updates.acceleration_kph_s) < STEADY_KPH_S)
+    steady = (kph.min(1) > MIN_RATIO_KPH) & (abs(updates.acceleration_kph_s) < limit_kph_s)
     logs = np.log(np.maximum(kph, 1))
     bend = (logs[:, 1] + logs[:, 3] - logs[:, 0] - logs[:, 2]) / 2
     # Unequal tyres look like a constant bend. A road is straight more often than it has any one curvature.
@@ -49,7 +53,8 @@ def _slow_turns(updates: Updates) -> np.ndarray:
     """Turns that are tight enough to measure, and slow enough that the tyres go where they point."""
     speed_kph = updates.speed_kph
     tight = abs(updates.lateral_kph) > np.maximum(0.1 * speed_kph, 0.5)
-    return tight & (updates.smooth_kph.min(1) > 3) & (speed_kph < 25) & (abs(updates.acceleration_kph_s) < 5)
+    gentle = (abs(updates.lateral_kph) * speed_kph < 45) & (abs(updates.acceleration_kph_s) < 5)  # about 0.2 g and less
+    return tight & gentle & (updates.smooth_kph.min(1) > 3)
 
 
 def fit_turning(updates: Updates) -> float | None:
@@ -73,13 +78,15 @@ def fit_driven(updates: Updates, wheelbase_per_track: float) -> str:
     centred = updates.smoothed(centred_kph(updates, wheelbase_per_track))
     lead = (centred[:, :2].mean(1) - centred[:, 2:].mean(1)) / np.maximum(speed_kph, 1)
     usable = (speed_kph > 10) & (abs(updates.lateral_kph) < 0.05 * speed_kph)
-    pulling, rolling = usable & (pull_kph_s > 2), usable & (abs(pull_kph_s) < 1)
-    if updates.seconds(pulling) < 2:
+    spinning = usable & (pull_kph_s > 4) & (abs(lead) > 0.04)
+    if updates.seconds(spinning) > 1 and abs(bias := np.sign(lead[spinning]).mean()) > 0.9:
+        return "front" if bias > 0 else "rear"
+    # Moderate pull shows the usual layout: many cars engage the second axle only under full throttle.
+    pulling, rolling = usable & (pull_kph_s > 1.5) & (pull_kph_s < 7), usable & (abs(pull_kph_s + 0.5) < 1.5)
+    if updates.seconds(pulling) < 2 or updates.seconds(rolling) < 1:
         return "unknown"
-    # Whatever lead is there without pull comes from the tyres' sizes.
-    at_rest = np.median(lead[rolling]) if updates.seconds(rolling) > 1 else 0.0
-    slip_per_kph_s = np.median((lead[pulling] - at_rest) / pull_kph_s[pulling])
-    if abs(slip_per_kph_s) > 0.0007:  # a lone driven axle slips by 0.5 to 1.5% for each m/s^2, or 3.6 km/h a second
+    more_kph_s = np.median(pull_kph_s[pulling]) - np.median(pull_kph_s[rolling])
+    slip_per_kph_s = (np.median(lead[pulling]) - np.median(lead[rolling])) / more_kph_s
+    if abs(slip_per_kph_s) > 0.0006:  # a lone driven axle slips by 0.3 to 1.2% for each m/s^2, or 3.6 km/h a second
         return "front" if slip_per_kph_s > 0 else "rear"
-    sure = abs(slip_per_kph_s) < 0.0004 and updates.seconds(usable & (pull_kph_s > 4)) > 3
-    return "all" if sure else "unknown"
+    return "all" if abs(slip_per_kph_s) < 0.0003 and updates.seconds(pulling) > 5 else "unknown"

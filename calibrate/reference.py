@@ -5,6 +5,7 @@ import math
 import re
 from array import array
 from collections.abc import Iterator
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -38,7 +39,9 @@ def _columns(header: list[str]) -> tuple[int, int, float] | None:
 
 
 def _samples(path: Path, lines: Iterator[str]) -> Iterator[tuple[float, float]]:
-    for header_line, line in zip(range(1, _TITLE_LINES + 1), lines):
+    header_line = 0
+    for line in islice(lines, _TITLE_LINES):
+        header_line += 1
         headers = {delimiter: next(csv.reader([line], delimiter=delimiter), []) for delimiter in ",;\t|"}
         delimiter, header = max(headers.items(), key=lambda item: len(item[1]))
         if columns := _columns(header):

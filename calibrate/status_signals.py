@@ -1,7 +1,6 @@
 """What else a wheel message says about itself: rolling counters, and each sensor's fault flag."""
 
 import re
-from dataclasses import replace
 
 import numpy as np
 
@@ -57,19 +56,14 @@ def find_counters(specs: list[SignalSpec], raws: dict[str, Series], clean: Updat
     return tuple({counter.spec.key: counter for counter in found if counter}.values())
 
 
-def _flag(spec: SignalSpec, seen: np.ndarray) -> SignalSpec | None:
-    """The flag with its faulty values as `invalid_raws`. `seen` holds its values in clean driving."""
+def _is_fault_flag(spec: SignalSpec, seen: np.ndarray) -> bool:
+    """Whether any value but zero means a fault. `seen` holds the signal's values in clean driving."""
     name = phrase(own_name(spec))
-    if _NOT_HEALTH.search(name):
-        return None
-    faulty = spec.invalid_raws
-    if not faulty and spec.bits == 1 and _FAULT.search(name):
-        faulty = (1,)
-    elif not faulty and spec.bits == 1 and _HEALTH.search(name) and len(seen) > 100 and np.ptp(seen) == 0:
-        faulty = (1 - int(seen[0]),)  # makers differ on whether a validity bit is 1 or 0 when all is well
-    if not faulty or (len(seen) and np.isin(seen, faulty).mean() > 0.5):
-        return None
-    return replace(spec, invalid_raws=faulty)
+    if _NOT_HEALTH.search(name) or 0 in spec.invalid_raws or (len(seen) and np.mean(seen != 0) > 0.5):
+        return False
+    # Makers differ on whether a validity bit is 1 or 0 when all is well, so only a log can admit one.
+    confirmed = _HEALTH.search(name) and len(seen) > 100 and not seen.any()
+    return bool(confirmed or spec.bits == 1 and (spec.invalid_raws or _FAULT.search(name)))
 
 
 def find_faults(
@@ -82,7 +76,7 @@ def find_faults(
         for wheel in wheels:
             spec = four[named.index(wheel)]
             seen = sampled(raws[spec.name], clean.times_s[clean.speed_kph > 5])
-            flags.append(_flag(spec, seen[~np.isnan(seen)]) if spec.key == wheel.key else None)
+            flags.append(spec if spec.key == wheel.key and _is_fault_flag(spec, seen[~np.isnan(seen)]) else None)
         if all(flags):
             return tuple(flags)
     return (None,) * 4

@@ -78,8 +78,8 @@ class Calibration:
             self._notice("No log was given, so the defaults are used. A few minutes of clean driving sharpen them.")
         elif updates.seconds(~clean) > max(2.5, MAX_FORGED_SHARE * updates.seconds(updates.kph.max(1) > 5)):
             self._warn(
-                f"{updates.seconds(~clean):.0f} s of the {updates.seconds():.0f} s in the logs look attacked or faulty, "
-                "so the defaults are kept; run init again on clean driving"
+                f"{updates.seconds(~clean):.0f} s of the {updates.seconds():.0f} s logged look attacked or faulty, "
+                "so the defaults are kept; check the DBC, and run init again on clean driving"
             )
         else:
             self._fit_car(context, None if reference_kph is None else reference_kph[clean])
@@ -109,7 +109,7 @@ class Calibration:
             if not candidates:
                 raise CanwardenError(
                     f"{path}: it has no whole, valid frames of {wanted}; "
-                    "give this car's DBC and a log of the bus that carries the wheel speeds, or name others with --wheels"
+                    "give this car's DBC and a log of the bus with the wheel speeds, or name others with --wheels"
                 )
         return candidates
 

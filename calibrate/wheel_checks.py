@@ -103,18 +103,15 @@ def mend_offsets(wheels: Wheels, updates: Updates, warn: Warn) -> Wheels:
 
 
 def implausible(updates: Updates) -> str | None:
-    """Why these cannot be a car's wheel speeds in km/h, if hardly any of the driving is believable."""
-    kph = updates.kph[abs(updates.kph).max(1) > 5]
-    if len(kph) < 100:
+    """Why these cannot be a car's wheel speeds in km/h, if they cannot."""
+    moving = updates.where(abs(updates.kph).max(1) > 5)
+    if len(moving.kph) < 100:
         return None
-    ordered = np.sort(kph, axis=1)
-    tests = {
-        f"they are over {TOP_SPEED_KPH} km/h": abs(ordered[:, 1]) < TOP_SPEED_KPH,
-        "no two of them agree": np.diff(ordered, axis=1).min(1) < 1 + 0.05 * abs(ordered[:, 1]),
-        "they jump about": np.sort(updates.smoothed(abs(np.diff(updates.kph, axis=0, prepend=0)), 1.0), axis=1)[:, 1]
-        < 3,
-    }
-    return next((cause for cause, passed in tests.items() if passed.mean() < 0.03), None)
+    if np.mean(abs(moving.kph).min(1) > TOP_SPEED_KPH) > 0.2:
+        return f"they are over {TOP_SPEED_KPH} km/h"
+    # Frames added by an attacker also make a wheel jump, but it comes back to the true value a few frames later.
+    steps_kph = np.min([abs(moving.kph - np.roll(moving.kph, frames, 0)).mean(0) for frames in range(1, 6)], axis=0)
+    return "they jump about" if np.median(steps_kph) > 8 else None
 
 
 def refuse_implausible(dbc: Dbc, wheels: Wheels, updates: Updates, insisted: bool, warn: Warn) -> None:

@@ -81,7 +81,7 @@ def corner_sets(specs: Iterable[SignalSpec]) -> list[Wheels]:
         alike = (first.bits, first.scale, first.unit) == (other.bits, other.scale, other.unit)
         return first.key == other.key, alike, SequenceMatcher(None, first.name, other.name).ratio()
 
-    found = {}
+    found: dict[Wheels, None] = {}
     for family in _families(list(specs)):
         for first in family[0] if all(family) else ():
             # A front message's siblings are in the rear message, so each corner looks beside the one before.
@@ -143,7 +143,8 @@ def choose_wheels(dbc: Dbc, candidates: list[Wheels]) -> Wheels:
     if re.search(r"driven|drvn", phrase(own_name(best[0]))):
         raise CanwardenError(
             f"{dbc.path}: the axles are named driven and non-driven, so the file does not say which is the front; "
-            f"for front-wheel drive give {option_text(best)} and for rear-wheel drive {option_text(best[2:] + best[:2])}"
+            f"for front-wheel drive give {option_text(best)} "
+            f"and for rear-wheel drive {option_text(best[2:] + best[:2])}"
         )
     sure = _evidence(best) == 3
     rivals = [other for other in candidates if (_rank(other) == _rank(best) if sure else _evidence(other) > 1)]

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
+from typing import cast
 
 import cantools
 from cantools.database import Database, Message, Signal, UnsupportedDatabaseFormatError
@@ -117,7 +118,7 @@ def _spec(signal: Signal, message: Message) -> SignalSpec:
         maximum=limit(signal.maximum),
         unit=signal.unit or "",
         invalid_raws=tuple(sorted(map(as_decoded, invalid))),
-        multiplexer=selector and _spec(selector, message),
+        multiplexer=_spec(selector, message) if selector else None,
         multiplexer_raws=tuple(signal.multiplexer_ids or ()),
     )
 
@@ -128,12 +129,15 @@ def _check_counts(path: Path, messages: int, signals: int) -> None:
             raise CanwardenError(f"{path}: it has {count:,} {what} and the limit is {most:,}; give one bus's database")
 
 
-def _parse(lines: list[str]) -> Message | None:
+def _load(text: str, kind: str) -> list[Message]:
     try:
-        database = cantools.database.load_string("\n".join([_LONG_NAMES, *lines, ""]), "dbc", strict=False)
+        return cast(Database, cantools.database.load_string(text, kind, strict=False)).messages
     except UnsupportedDatabaseFormatError:
-        return None
-    return next(iter(database.messages), None)
+        return []
+
+
+def _parse(lines: list[str]) -> Message | None:
+    return next(iter(_load("\n".join([_LONG_NAMES, *lines, ""]), "dbc")), None)
 
 
 def _salvage(name: str, block: list[str], details: list[str], unusable: dict[str, str]) -> Message | None:
@@ -192,11 +196,7 @@ def _dbc_messages(path: Path, lines: list[str], unusable: dict[str, str]) -> Ite
 
 
 def _other_messages(path: Path, text: str) -> list[Message]:
-    try:
-        database = cantools.database.load_string(text, strict=False)
-    except UnsupportedDatabaseFormatError:
-        return []
-    messages = database.messages if isinstance(database, Database) else []
+    messages = _load(text, "arxml") or _load(text, "kcd") or _load(text, "sym")
     _check_counts(path, len(messages), sum(len(message.signals) for message in messages))
     return messages
 
