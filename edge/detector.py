@@ -16,6 +16,18 @@ def ignore(*_: object) -> None:
     """The sink for what nobody asked for."""
 
 
+def chained(first: Handler | None, second: Handler) -> Handler:
+    """One handler for a frame that two parts want."""
+    if first is None:
+        return second
+
+    def handle(time_s: float, payload: bytes) -> None:
+        first(time_s, payload)
+        second(time_s, payload)
+
+    return handle
+
+
 @dataclass(frozen=True, kw_only=True)
 class Sinks:
     row: Callable[[Row], object] = ignore

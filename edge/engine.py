@@ -6,18 +6,10 @@ from importlib import import_module
 from ..firmware_interface.errors import CanwardenError
 from ..firmware_interface.frames import Frame
 from .bundle import Bundle
-from .detector import Detector, Handler, Sinks
+from .detector import Detector, Handler, Sinks, chained
 
 # Each module has `open_detector(bundle, sinks, interpreter)`, and loads only if the bundle has its section.
 DETECTOR_MODULES = {"wheels": ".wheel_detector", "signals": ".signal_detector"}
-
-
-def _both(first: Handler, second: Handler) -> Handler:
-    def handle(time_s: float, payload: bytes) -> None:
-        first(time_s, payload)
-        second(time_s, payload)
-
-    return handle
 
 
 class Engine:
@@ -35,7 +27,7 @@ class Engine:
                     "undo the edit, or make the bundle again"
                 ) from error
             for key, handler in detector.handlers.items():
-                self._handlers[key] = _both(self._handlers[key], handler) if key in self._handlers else handler
+                self._handlers[key] = chained(self._handlers.get(key), handler)
         # Frames with any other key can be dropped before they are parsed.
         self.keys = frozenset(self._handlers)
 

@@ -6,7 +6,8 @@ from typing import Any
 from ..firmware_interface.signals import SignalSpec
 
 WHEELS = ("fl", "fr", "rl", "rr")
-ALL_FOUR = 0b1111
+FRONT, REAR, LEFT, RIGHT, ALL_FOUR = 0b0011, 0b1100, 0b0101, 0b1010, 0b1111
+WHEELS_IN = tuple(tuple(wheel for wheel in range(4) if mask >> wheel & 1) for mask in range(16))
 # The untrusted wheels (bit 0 is front left) of the 15 published classes, then of class 15.
 CLASS_MASKS = (0, 1, 2, 4, 8, 3, 5, 9, 6, 10, 12, 7, 11, 13, 14, ALL_FOUR)
 CLASS_OF_MASK = tuple(CLASS_MASKS.index(mask) for mask in range(16))

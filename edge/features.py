@@ -1,0 +1,81 @@
+"""What the wheel model sees, defined once for the runtime, numpy and TensorFlow.
+
+Raw speeds suit INT8 badly: a byte cannot hold 250 km/h and a gap of 0.1 km/h at once. So the model sees differences,
+each companded by a curve. `features` indexes the curves: the runtime passes tables, and training passes functions.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+TICKS_PER_KPH = 100
+TOP_TICKS = 400 * TICKS_PER_KPH
+WINDOW = 12  # updates
+FEATURE_SCALE = 1 / 128  # every feature lies between -1 and 1
+FEATURE_COUNT = 22  # those of `features`, then the period
+
+
+class Curves(NamedTuple):
+    gap: Any
+    change: Any
+    level: Any
+
+
+def curves(xp: Any) -> Curves:
+    """Functions from ticks to features, over an array namespace."""
+    return Curves(
+        gap=lambda ticks: xp.arcsinh(ticks / 40) / 6,
+        # The step at zero lets the model tell a frozen value from a nearly steady one.
+        change=lambda ticks: xp.arcsinh(ticks / 30) / 6.5 + xp.clip(ticks, -1, 1) / 14,
+        level=lambda ticks: xp.arcsinh(ticks / 100) / 3.5 - 0.95 + xp.clip(ticks, 0, 1) / 14,
+    )
+
+
+def period_feature(xp: Any, period_s: Any) -> Any:
+    return xp.log(xp.clip(period_s, 0.01, 0.04) / 0.02)
+
+
+def features(
+    gap: Any,
+    change: Any,
+    level: Any,
+    now: Sequence[Any],
+    last: Sequence[Any],
+    old: Sequence[Any],
+    excess_left: Any,
+    excess_right: Any,
+) -> tuple[Any, ...]:
+    """`now`, `last` and `old` are the four wheels in ticks: at this update, the one before and WINDOW before."""
+    fl, fr, rl, rr = now
+    last_fl, last_fr, last_rl, last_rr = last
+    old_fl, old_fr, old_rl, old_rr = old
+    return (
+        gap[fl - fr], gap[rl - rr], gap[fl - rl], gap[fr - rr], gap[fl - rr], gap[fr - rl],
+        gap[excess_left], gap[excess_right], gap[excess_left - excess_right],
+        change[fl - last_fl], change[fr - last_fr], change[rl - last_rl], change[rr - last_rr],
+        gap[fl - old_fl], gap[fr - old_fr], gap[rl - old_rl], gap[rr - old_rr],
+        level[fl], level[fr], level[rl], level[rr],
+    )  # fmt: skip
+
+
+def front_excess(
+    hypot: Callable[..., Any], whole: Callable[..., Any], now: Sequence[Any], wheelbase_per_track: Any
+) -> Any:
+    """How much faster each front wheel is than a rigid, rolling car allows, given the rear ones. Zero in any turn."""
+    fl, fr, rl, rr = now
+    sideways = wheelbase_per_track * (rr - rl)
+    return fl - whole(hypot(rl, sideways)), fr - whole(hypot(rr, sideways))
+
+
+def to_int8(values: np.ndarray) -> np.ndarray:
+    return np.rint(values / FEATURE_SCALE).clip(-127, 127).astype(np.int8)
+
+
+def tables() -> Curves:
+    """Each curve as bytes, indexed by ticks. A negative index counts from the end, so no offset is needed."""
+    # Every curve has reached the end of the int8 range well within TOP_TICKS, but differences go far beyond it.
+    padding = 6 * TOP_TICKS
+    ticks = np.arange(-TOP_TICKS, TOP_TICKS, dtype=np.float32)
+    coded = (to_int8(curve(ticks)).tobytes() for curve in curves(np))
+    return Curves(*(code[TOP_TICKS:] + code[-1:] * padding + code[:1] * padding + code[:TOP_TICKS] for code in coded))

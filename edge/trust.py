@@ -1,0 +1,73 @@
+"""Which wheels to leave out, and when to raise the alarm.
+
+These are two decisions. Leaving a wheel out is instant and costs little when wrong. The alarm waits for evidence.
+"""
+
+from collections.abc import Sequence
+
+from .all_four import JUMP_KPH, AllFour
+from .envelope import SUSPECTS, Breach
+from .wheel_config import ALL_FOUR, WHEELS_IN
+from .wheel_scorer import STEPS_PER_LOGIT
+
+ALARM_FROM_STEPS = 0
+ALARM_EVIDENCE_LOGIT_S = 0.25
+CLEAR_S = 0.1
+
+
+class Trust:
+    def __init__(self, physics: bool) -> None:
+        self.physics = physics
+        self.period_s = 0.01
+        self.evidence_logit_s = 0.0
+        self.alarm = False
+        self.check = ""  # the one that holds the alarm
+        self.named = 0  # the wheels that the alarm's event has last been told of
+        self.clear_s = 0.0
+        self.busy = False  # False while there is nothing to weigh, which is nearly always
+        self.model_is_misled = False  # a long lie has ended, and the model would take that for the start of one
+        self.all_four, self.all_four_check = AllFour(), "jump"
+        self.breach: Breach | None = None
+        self.breach_mask = 0
+        self.added_frames: tuple[int, str] | None = None  # the wheels in that message, and the reason
+
+    def judge(
+        self, logits: Sequence[int], now: Sequence[float], last: Sequence[float], step_s: float, excused: bool
+    ) -> int:
+        """The mask of forged wheels. Also sets `alarm`. `excused`: what the model sees may be only a tyre."""
+        fl, fr, rl, rr, any_wheel = logits
+        mask = (fl >= 0) | (fr >= 0) << 1 | (rl >= 0) << 2 | (rr >= 0) << 3
+        evidence = self.evidence_logit_s + (any_wheel - ALARM_FROM_STEPS) * self.period_s / STEPS_PER_LOGIT
+        if evidence < 0 or (excused and self.physics):
+            evidence = 0.0
+        check = "model" if evidence >= ALARM_EVIDENCE_LOGIT_S and mask else ""
+        self.evidence_logit_s = min(evidence, ALARM_EVIDENCE_LOGIT_S)
+
+        all_four, self.model_is_misled = self.all_four, False
+        if self.physics and (all_four.watching or abs(now[0] - last[0]) > JUMP_KPH):
+            if all_four.step(now, last, max(step_s, self.period_s), mask == ALL_FOUR and self.alarm):
+                self.model_is_misled, self.all_four_check = True, "jump"
+                mask, check, self.evidence_logit_s = 0, "", 0.0
+            elif all_four.held:
+                mask, check = ALL_FOUR, self.all_four_check
+        if self.breach and not mask:
+            mask = self.breach_mask
+        check = check or ("envelope" if self.breach else "frames" if self.added_frames else "")
+
+        if check:
+            self.alarm, self.check, self.clear_s = True, check, 0.0
+        elif self.alarm:
+            self.clear_s = 0.0 if mask else self.clear_s + self.period_s
+            self.alarm = self.clear_s < CLEAR_S
+        self.busy = bool(self.alarm or mask or self.evidence_logit_s or all_four.watching)
+        return mask
+
+    def set_breach(self, breach: Breach | None, logits: Sequence[int]) -> None:
+        """The envelope knows how the wheels disagree but not who lies, so the model picks among its suspects."""
+        if breach and not self.breach:
+            self.breach_mask = max(SUSPECTS[breach.check], key=lambda mask: sum(logits[w] for w in WHEELS_IN[mask]))
+        self.breach, self.busy = breach, True
+
+    def hold_all_four(self, expected_kph: float, doubt_kph: float) -> None:
+        self.all_four.hold(expected_kph, doubt_kph)
+        self.all_four_check, self.busy = "accelerometer", True
