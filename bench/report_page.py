@@ -4,6 +4,7 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from html import escape
+from math import isfinite
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 from urllib.parse import quote
@@ -47,6 +48,8 @@ class Tag(NamedTuple):
 
 
 def duration_text(seconds: float) -> str:
+    if not isfinite(seconds):
+        return "unknown"
     if seconds < 120:
         return f"{seconds:.2f} s" if seconds < 10 else f"{seconds:.1f} s"
     minutes, rest_s = divmod(round(seconds), 60)
@@ -66,7 +69,7 @@ def _cell(value: object) -> str:
         case list():
             return " ".join(map(_cell, value))
         case float() | np.floating():
-            return f"{value:.6g}" if abs(value) < 1e5 else f"{value:.1f}"
+            return f"{value:.6g}" if abs(float(value)) < 1e5 else f"{value:.1f}"
     return escape(str(value))
 
 
