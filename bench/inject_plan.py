@@ -99,19 +99,21 @@ def plan_attacks(
     *,
     added: bool = False,
     together: bool = False,
+    first_s: float | None = None,
     length_s: float | None = None,
     size: float | None = None,
 ) -> list[Attack]:
     """Attacks on driving that lasts from `begin_s` to `end_s`, in order of their start.
 
     The kinds take turns, with a rest between, each on a random choice of `targets`, or on all of them if `together`.
-    One published wheel kind alone follows the paper's schedule. `length_s` and `size` replace the random draws.
+    One published wheel kind alone follows the paper's schedule. `first_s`, `length_s` and `size` replace random draws.
     """
     rng = random.Random(f"{seed} {' '.join(kinds)}")
     recipes = {kind: recipe_for(kind, targets) for kind in kinds}
 
     def in_turn() -> Iterator[Slot]:
-        start_s, misfits, turn = begin_s + LEAD_IN_S + rng.uniform(0, 1), 0, 0
+        start_s = begin_s + LEAD_IN_S + rng.uniform(0, 1) if first_s is None else first_s
+        misfits = turn = 0
         while misfits < len(kinds):
             kind = kinds[turn % len(kinds)]
             turn += 1
@@ -124,7 +126,7 @@ def plan_attacks(
             start_s = stop_s + rng.uniform(*REST_S)
 
     published = len(kinds) == 1 and kinds[0] in PAPER_KINDS and targets[0].wheel is not None
-    as_paper = published and not together and length_s is None
+    as_paper = published and not together and first_s is None and length_s is None
     slots = _poisson(kinds[0], targets, begin_s + LEAD_IN_S, end_s, rng) if as_paper else in_turn()
     return [
         Attack(

@@ -1,6 +1,7 @@
 """Labels: the spans of a log that were under attack. We write a CSV, and also read those of public data sets."""
 
 import csv
+import io
 import json
 import math
 from collections.abc import Iterable, Iterator
@@ -30,19 +31,23 @@ def label_of(attack: Attack) -> Label:
     return Label(attack.start_s, attack.end_s, attack.kind, attack.signals)
 
 
+def labels_text(attacks: Iterable[Attack]) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(HEADER)
+    for attack in attacks:
+        frames = {"suppress": "dropped", "flooding": "added"}.get(attack.kind, "added" if attack.added else "replaced")
+        names = " ".join(attack.signals)
+        # A spreadsheet runs a cell that starts as a formula does, and names come from users' files.
+        names = f" {names}" if names.startswith(tuple("=+-@")) else names
+        sizes = " ".join(f"{size:.6g}" for size in attack.sizes)
+        writer.writerow((f"{attack.start_s:.6f}", f"{attack.end_s:.6f}", attack.kind, names, sizes, frames))
+    return text.getvalue()
+
+
 def write_labels(path: Path, attacks: Iterable[Attack]) -> None:
     with replacing(path) as file:
-        writer = csv.writer(file, lineterminator="\n")
-        writer.writerow(HEADER)
-        for attack in attacks:
-            frames = "dropped" if attack.kind == "suppress" else "replaced"
-            writer.writerow(
-                (
-                    *(f"{attack.start_s:.6f}", f"{attack.end_s:.6f}", attack.kind, " ".join(attack.signals)),
-                    " ".join(f"{size:.6g}" for size in attack.sizes),
-                    "added" if frames == "replaced" and (attack.added or attack.kind == "flooding") else frames,
-                )
-            )
+        file.write(labels_text(attacks))
 
 
 def _span(start_s: object, end_s: object, *rest: Any) -> Label:

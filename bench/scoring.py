@@ -133,9 +133,10 @@ def within(times_s: np.ndarray, labels: Iterable[Label], tail_s: float = 0.0) ->
     return inside
 
 
-def forwards(times_s: np.ndarray, from_s: float = -np.inf) -> np.ndarray:
+def scored_steps(times_s: np.ndarray, from_s: float = -np.inf, without: Sequence[Label] = ()) -> np.ndarray:
     """Which steps can be scored: after a clock restarts, labels cannot tell the times that come twice apart."""
-    return (times_s >= np.maximum.accumulate(times_s)) & (times_s >= from_s)
+    clock_s = np.maximum.accumulate(times_s)
+    return (times_s >= clock_s) & (times_s >= from_s) & ~within(clock_s, without, TAIL_S)
 
 
 def _harm_begins_s(truth: Truth) -> float | None:
@@ -258,11 +259,15 @@ def score(
     clean: Run | None = None,
     reference: Series | None = None,
     from_s: float = -np.inf,
+    without: Sequence[Label] = (),
 ) -> Score:
-    """`clean` is the run of the same frames unforged, and `reference` the true speed in km/h."""
+    """`clean` is the run of the same frames unforged, and `reference` the true speed in km/h.
+
+    Steps before `from_s` are not scored, nor those that the attacks in `without` touch.
+    """
     times_s, alarm = alarm_series(run, detector, truths)
-    kept = forwards(times_s, from_s)
-    times_s, truths = times_s[kept], [truth for truth in truths if truth.label.end_s >= from_s]
+    kept = scored_steps(times_s, from_s, without)
+    times_s = times_s[kept]
     starts = sorted(event for event in _alarm_events(run, detector, truths) if event.event == "start")
     total = score_alarm(times_s, alarm[kept], truths, starts)
     if detector != "wheels" or not len(times_s):
@@ -278,7 +283,7 @@ def score(
     total.clean_flagged_steps = int((masks[~within(times_s, labels, TAIL_S)] > 0).sum())
     total.speed_steps = int(np.isfinite(speed_kph[attacked]).sum())
     if clean:
-        usable = forwards(clean.times_s)
+        usable = scored_steps(clean.times_s)
         moved_kph = speed_kph - held((clean.times_s[usable], clean.speed_kph[usable]), times_s + _TICK_S)
         total.moved_steps, total.moved_squares = _squares(moved_kph[attacked])
     if reference:

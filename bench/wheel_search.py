@@ -45,7 +45,7 @@ _LARGEST_STEP_KPH = 100.0  # keeps an unlimited budget finite
 
 @dataclass(frozen=True)
 class Problem:
-    """One episode. The engine sees `lead_in_kph`, then `wheels_kph + lie_kph + shaping`, with shaping on `held` only."""
+    """One episode. The engine sees `lead_in_kph`, then `wheels_kph + lie_kph + shaping`, shaped on `held` only."""
 
     aim: str
     budget_kph: float

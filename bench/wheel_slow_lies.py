@@ -138,9 +138,13 @@ class Sweep:
 
 
 def sweep_slow_lies(
-    scene: Scene, seed: int = 0, climbs: int = 30, progress: Callable[[], object] = ignore
+    scene: Scene,
+    seed: int = 0,
+    climbs: int = 30,
+    part: tuple[int, int] = (0, 1),
+    progress: Callable[[], object] = ignore,
 ) -> dict[int, list[Finding]]:
-    """Findings by the number of forged wheels, the worst first. After the grid, each number gets `climbs` more tries."""
+    """Findings by number of forged wheels, worst first. After the grid, each number gets `climbs` more tries."""
     sweep = Sweep(scene, seed)
     findings: dict[int, list[Finding]] = {count: [] for count in range(1, 5)}
 

@@ -1,0 +1,68 @@
+"""canwarden inject"""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from .options import PATH, notice, seed_option
+
+
+@click.command("inject")
+@click.argument("log", type=PATH)
+@click.option("--out", type=PATH, required=True, help="The forged log, in candump's format.")
+@click.option("--labels", type=PATH, help="CSV of the attacks.  [default: beside --out, as NAME.labels.csv]")
+@click.option("--bundle", "bundle_path", type=PATH, help="Forge the signals that this bundle guards.")
+@click.option("--detector", type=click.Choice(["wheels", "signals"]), help="Which, if the bundle has both.")
+@click.option("--dbc", "dbc_path", type=PATH, help="Instead of a bundle: forge --signals of this DBC.")
+@click.option("--signals", multiple=True, metavar="NAME...", help="The signals to choose from.")
+@click.option(
+    "--kind",
+    "kinds",
+    multiple=True,
+    metavar="KIND...",
+    help="Wheels: additive random drift offset majority held small zero freeze gain creep replay all-four. "
+    "Any signal: full-noise noise plateau drift playback suppress flooding offset wave.  [default: each in turn]",
+)
+@click.option("--add", "added", is_flag=True, help="Keep the true frames, and put the forged ones between them.")
+@click.option("--together", is_flag=True, help="Forge all the signals in every attack.")
+@click.option("--start", "start_s", type=click.FloatRange(0, 1e9), help="Seconds into the log of the first attack.")
+@click.option("--length", "length_s", type=click.FloatRange(0.001, 1e9), help="Seconds that each attack lasts.")
+@click.option("--size", type=click.FloatRange(-1e30, 1e30), help="Size of each lie, in km/h or the signal's unit.")
+@click.option("--count", type=click.IntRange(min=1), help="Stop after this many attacks.")
+@click.option("--channel", help="The bus to read, if the log has several.")
+@seed_option
+def command(
+    log: Path,
+    out: Path,
+    labels: Path | None,
+    bundle_path: Path | None,
+    detector: str | None,
+    dbc_path: Path | None,
+    signals: tuple[str, ...],
+    **options: Any,
+) -> None:
+    """Write a copy of a log with forged frames in it, and a labels file. Nothing is sent on a bus."""
+    import shlex
+    from collections import Counter
+
+    from ..bench.evaluate_sources import bundle_specs
+    from ..bench.inject_log import inject_log
+    from ..edge.bundle import open_bundle
+    from ..firmware_interface.files import refuse_overwriting_inputs
+
+    labels = labels or out.parent / f"{Path(out.name.removesuffix('.gz')).stem}.labels.csv"
+    refuse_overwriting_inputs([out, labels], [log, bundle_path, dbc_path])
+    if bundle_path and not dbc_path:
+        specs, wheels = bundle_specs(open_bundle(bundle_path), detector, signals)
+    elif dbc_path and signals and not bundle_path:
+        from ..firmware_interface.dbc import load_dbc
+
+        specs, wheels = list(dict.fromkeys(map(load_dbc(dbc_path).find, signals))), None
+    else:
+        raise click.UsageError("give either --bundle, or --dbc with --signals")
+    attacks = inject_log(log, out, labels, specs, wheels, notice=notice, **options)
+    counts = ", ".join(f"{count} {kind}" for kind, count in Counter(attack.kind for attack in attacks).items())
+    following = ["canwarden", "evaluate", out, "--bundle", bundle_path or "BUNDLE", "--labels", labels]
+    click.echo(f"Wrote {out} with {len(attacks)} attacks ({counts}), and their labels to {labels}.")
+    click.echo(f"Next: {shlex.join(map(str, following))}")
