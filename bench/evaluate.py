@@ -139,7 +139,7 @@ def _rival(
     findings = Findings(threshold=threshold)
     for kind, (own, others) in _by_kind(labels).items():
         kept = scored_steps(steps_s, without=others)
-        findings.scores[kind] = score_alarm(steps_s[kept], values[kept] > threshold, list(map(Truth, own)))
+        findings.scores[kind] = score_alarm(steps_s, values > threshold, list(map(Truth, own)), kept=kept)
         findings.curves[kind] = curves(values[kept], within(steps_s[kept], own))
     return findings
 

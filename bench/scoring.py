@@ -156,13 +156,21 @@ def _harm_begins_s(truth: Truth) -> float | None:
     return min(begins_s, default=None)
 
 
-def score_alarm(times_s: np.ndarray, alarm: np.ndarray, truths: Sequence[Truth], starts: Sequence[Event] = ()) -> Score:
-    """Score any detector's alarm, given at rising times. `starts` are its start events, if it names signals."""
+def score_alarm(
+    times_s: np.ndarray,
+    alarm: np.ndarray,
+    truths: Sequence[Truth],
+    starts: Sequence[Event] = (),
+    kept: np.ndarray | slice = np.s_[:],
+) -> Score:
+    """Score any detector's alarm on the `kept` steps, whose times rise. `starts` are its start events."""
+    raised = np.flatnonzero(alarm)
+    onsets = np.zeros(len(alarm), bool)
+    onsets[raised] = abs(np.diff(times_s[raised], prepend=-np.inf)) > TAIL_S
+    gaps_s = abs(np.diff(times_s, prepend=times_s[:1]))
+    times_s, alarm, onsets, gaps_s = times_s[kept], alarm[kept], onsets[kept], gaps_s[kept]
     labels = [truth.label for truth in truths]
     attacked, clean = within(times_s, labels), ~within(times_s, labels, TAIL_S)
-    gaps_s = np.diff(times_s, prepend=times_s[:1])
-    raised = np.flatnonzero(alarm)
-    onsets = raised[np.diff(times_s[raised], prepend=-np.inf) > TAIL_S]
     total = Score(
         steps=len(times_s),
         right_steps=int((alarm == attacked).sum()),
@@ -267,9 +275,8 @@ def score(
     """
     times_s, alarm = alarm_series(run, detector, truths)
     kept = scored_steps(times_s, from_s, without)
-    times_s = times_s[kept]
     starts = sorted(event for event in _alarm_events(run, detector, truths) if event.event == "start")
-    total = score_alarm(times_s, alarm[kept], truths, starts)
+    total, times_s = score_alarm(times_s, alarm, truths, starts, kept), times_s[kept]
     if detector != "wheels" or not len(times_s):
         return total
     masks, speed_kph, wheels = run.masks[kept], run.speed_kph[kept], run.signals[detector]
