@@ -53,7 +53,7 @@ def wheel_entries(config: WheelConfig) -> Iterator[Entry]:
     yield "recovery", config.recovery
     if made.get("reference"):
         yield "reference", f"{made['reference']}, late by {made.get('reference_lag_s')} s"
-    if "fitted" in made:
+    if isinstance(made.get("fitted"), list):
         yield "fitted", f"{', '.join(map(str, made['fitted']))}; the rest are defaults" if made["fitted"] else "nothing"
 
 
@@ -78,6 +78,7 @@ def bundle_text(bundle: Bundle) -> str:
         entries += [
             (label, _brief(value)) for label, value in (("model", section.get("model")), ("made", origin)) if value
         ]
-        entries += [("warning", str(warning)) for warning in made.get("warnings") or ()]
+        if isinstance(made.get("warnings"), list):
+            entries += [("warning", str(warning)) for warning in made["warnings"]]
         parts += [f"Detector {name}", table(entries)]
     return "\n".join(parts)

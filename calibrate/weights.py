@@ -10,10 +10,11 @@ from .geometry import centred_kph
 from .recording import Updates
 
 MIN_SECONDS = 5.0
+MIRROR = (1, 0, 3, 2)
 # A log shows little of the wheelspin and skids that the defaults are made for. So moving a weight by 1 costs as
 # much as this squared error, in (km/h)^2 x s, plus a little for each second, which no length of log outweighs.
-PRIOR_KPH2_S = 0.5
-PRIOR_KPH2 = 0.01
+PRIOR_KPH2_S = 2.0
+PRIOR_KPH2 = 0.02
 
 
 def simplex_fit(gram: np.ndarray, pull: np.ndarray, allowed: list[int]) -> np.ndarray:
@@ -35,7 +36,9 @@ def simplex_fit(gram: np.ndarray, pull: np.ndarray, allowed: list[int]) -> np.nd
 def _fit_class(kph: np.ndarray, target_kph: np.ndarray, seconds: float, mask: int, default: np.ndarray) -> np.ndarray:
     errors = kph - target_kph[:, None]
     prior = PRIOR_KPH2 + PRIOR_KPH2_S / seconds
-    gram = errors.T @ errors / len(errors) + prior * np.eye(4)
+    squares = errors.T @ errors / len(errors)
+    # A car is the same on both sides. That one side met more bumps in this log says nothing of the next drive.
+    gram = (squares + squares[np.ix_(MIRROR, MIRROR)]) / 2 + prior * np.eye(4)
     return simplex_fit(gram, prior * default, [wheel for wheel in range(4) if not mask >> wheel & 1])
 
 

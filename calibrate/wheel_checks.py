@@ -111,7 +111,7 @@ def implausible(updates: Updates) -> str | None:
         return f"they are over {TOP_SPEED_KPH} km/h"
     # Frames added by an attacker also make a wheel jump, but it comes back to the true value a few frames later.
     steps_kph = np.min([abs(moving.kph - np.roll(moving.kph, frames, 0)).mean(0) for frames in range(1, 6)], axis=0)
-    return "they jump about" if np.median(steps_kph) > 8 else None
+    return "they jump about" if np.median(steps_kph) > 4 else None
 
 
 def refuse_implausible(dbc: Dbc, wheels: Wheels, updates: Updates, insisted: bool, warn: Warn) -> None:

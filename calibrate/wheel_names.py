@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
-from itertools import product
+from itertools import islice, product
 
 from ..firmware_interface.dbc import Dbc, words
 from ..firmware_interface.errors import CanwardenError
@@ -35,6 +35,7 @@ _NOT_A_SPEED = re.compile(
 )
 _NO_UNIT = re.compile(r"\W*|unitless|none|n/?a|raw|unit_none|undefined", re.IGNORECASE)
 MIN_BITS = 8
+MAX_SIBLINGS = 16  # messages compared by name; no car repeats a wheel's name in more
 
 
 def phrase(name: str) -> str:
@@ -77,19 +78,21 @@ def _families(specs: list[SignalSpec]) -> Iterator[list[list[SignalSpec]]]:
 def corner_sets(specs: Iterable[SignalSpec]) -> list[Wheels]:
     """Every set of four signals that have one name, but for the corner of the car."""
 
-    def kinship(first: SignalSpec, other: SignalSpec) -> tuple:
-        alike = (first.bits, first.scale, first.unit) == (other.bits, other.scale, other.unit)
-        return first.key == other.key, alike, SequenceMatcher(None, first.name, other.name).ratio()
+    def sibling(first: SignalSpec, corner: dict[int, SignalSpec]) -> SignalSpec:
+        def kinship(other: SignalSpec) -> tuple[bool, float]:
+            alike = (first.bits, first.scale, first.unit) == (other.bits, other.scale, other.unit)
+            return alike, SequenceMatcher(None, first.name, other.name).ratio()
+
+        return corner.get(first.key) or max(islice(corner.values(), MAX_SIBLINGS), key=kinship)
 
     found: dict[Wheels, None] = {}
-    for family in _families(list(specs)):
-        for first in family[0] if all(family) else ():
-            # A front message's siblings are in the rear message, so each corner looks beside the one before.
-            four = [first]
-            for corner in family[1:]:
-                four.append(max(corner, key=lambda other: (other.key == first.key, kinship(four[-1], other))))
+    for family in filter(all, _families(list(specs))):
+        fr, rl, rr = ({spec.key: spec for spec in corner} for corner in family[1:])
+        for first in family[0]:
+            rear = sibling(first, rl)
+            four = (first, sibling(first, fr), rear, rr.get(first.key) or sibling(rear, rr))
             if len(set(four)) == 4:
-                found[tuple(four)] = None
+                found[four] = None
     return list(found)
 
 

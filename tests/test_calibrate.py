@@ -194,7 +194,7 @@ def test_the_cars_own_speed_checks_the_unit_and_gives_the_radius(tmp_path, drive
 
 
 def test_signals_that_do_not_behave_as_wheels_are_a_question(tmp_path, log):
-    dbc = edited(tmp_path, *((f" {start}|15@1+", f" {start - 1}|15@0+") for start in (15, 30, 45)))
+    dbc = edited(tmp_path, *((f" {15 * wheel}|15@1+", f" {16 * wheel + 7}|15@0+") for wheel in range(4)))
     with pytest.raises(CanwardenError, match="do not look like wheel speeds"):
         calibrate_wheels(dbc, [log])
 

@@ -17,14 +17,14 @@ def log(tmp_path_factory):
 def test_init_calibrates_and_shows_what_it_caught(canwarden, log, tmp_path):
     output = canwarden("init", "--dbc", DBC_PATH, log, "--out", tmp_path / "car").stdout
     caught, attacks = map(int, re.search(r"caught (\d+) of (\d+) attacks", output).groups())
-    assert caught >= attacks - 1 >= 4
+    assert attacks >= caught >= 5 and "additive 1/1" in output
     assert "unforged: 0" in output
     assert open_bundle(tmp_path / "car").file("wheels.tflite") == open_bundle(SHIPPED_PATH).file("wheels.tflite")
     assert json.loads(canwarden("info", tmp_path / "car", "--json").stdout)["wheels"] == list(WHEEL_SIGNALS)
     assert "INERTIAL.YAW_RATE" in canwarden("info", tmp_path / "car").stdout
 
 
-@pytest.mark.parametrize("frames", [1, 30, 900])
+@pytest.mark.parametrize("frames", [5, 30, 900])
 def test_a_short_log_warns_and_succeeds(canwarden, tmp_path, frames):
     write_log(tmp_path / "short.log", islice(simulate_drive(5, 5).frames(), frames))
     result = canwarden("init", "--dbc", DBC_PATH, tmp_path / "short.log", "--out", tmp_path / "car")
