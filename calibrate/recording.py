@@ -13,7 +13,7 @@ from ..firmware_interface.frames import Frame
 from ..firmware_interface.logs import read_log
 from ..firmware_interface.signals import SignalSpec
 
-MAX_FRAMES = 1_200_000  # of the messages that we read, in all logs: half an hour or more, in about 300 MB
+MAX_FRAMES = 1_200_000  # of the messages that we read, in all logs: about half an hour, in 400 MB
 GAP_S = 0.25  # six frames at the slowest rate in use, so more than jitter or a lost frame
 SEAM_S = 10.0  # left between logs, so that no window reaches from one into the next
 
