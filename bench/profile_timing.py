@@ -12,7 +12,8 @@ import numpy as np
 from ..firmware_interface.errors import CanwardenError
 from ..firmware_interface.frames import Frame
 
-STAGES = ("decode", "features", "model", "trust", "output")
+# In the order of an update. A detector may probe stages of other names; those are shown before the output.
+STAGES = ("decode", "features", "model", "trust", "signals decode", "signals features", "signals model")
 LONGEST_WAIT_S = 0.25  # a paced run does not sit out a gap in the log
 
 # Runs a module as `python -m` would, and then prints its peak memory in kB. On Linux, ru_maxrss would count the
@@ -84,6 +85,7 @@ class StageClock:
 
     def probe(self, stage: str, function: Callable[..., Any]) -> Callable[..., Any]:
         spent_ns, clock = self._spent_ns, time.perf_counter_ns
+        spent_ns[stage], self._updates_ns[stage] = 0, array("q")
 
         def timed(*arguments: Any) -> Any:
             start_ns = clock()
@@ -100,7 +102,8 @@ class StageClock:
             self._spent_ns[stage] = 0
 
     def stages_us(self) -> dict[str, np.ndarray]:
-        return {stage: np.asarray(times_ns) / 1e3 for stage, times_ns in self._updates_ns.items() if any(times_ns)}
+        stages = sorted(self._updates_ns, key=lambda stage: stage == "output")
+        return {stage: np.asarray(self._updates_ns[stage]) / 1e3 for stage in stages if any(self._updates_ns[stage])}
 
 
 def spread(times_us: np.ndarray) -> dict[str, float]:

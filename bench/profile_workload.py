@@ -5,13 +5,12 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from ..edge.bundle import Bundle
 from ..edge.engine import Engine
+from ..edge.signal_config import SignalConfig
 from ..edge.wheel_config import WheelConfig
 from ..firmware_interface.errors import CanwardenError
 from ..firmware_interface.frames import Frame
 from ..firmware_interface.logs import read_log
-from ..firmware_interface.signals import SignalSpec
 from .inject import Attack, plan_attacks, signal_target, survey, wheel_targets
 from .scan import no_frames_error
 from .sim_sensors import Sensors
@@ -57,10 +56,6 @@ def first_seconds(frames: Iterable[Frame], seconds: float) -> list[Frame]:
     return kept
 
 
-def _signal_specs(bundle: Bundle) -> list[SignalSpec]:
-    return []
-
-
 def load_workload(
     engine: Engine,
     log: Path | None,
@@ -79,7 +74,7 @@ def load_workload(
     else:
         raise CanwardenError(f"{bundle.path}: only wheel speeds can be simulated; give a LOG of this car")
     frames = first_seconds(islice(stream, MOST_FRAMES), seconds)
-    specs = config.wheels if config else _signal_specs(bundle)
+    specs = config.wheels if config else SignalConfig.from_json(bundle.section("signals")).signals
     stretches, seen = survey(frames, specs)
     if not seen:
         raise no_frames_error(log or bundle.path, engine)

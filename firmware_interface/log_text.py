@@ -18,6 +18,15 @@ _TRIAL_LINES = 60
 TextFormat = LineFormat | TableFormat
 Recogniser = Callable[[str], TextFormat | None]
 
+
+def _decoded_signals(head: str) -> TableFormat | None:
+    if "label" not in head[:100].lower():
+        return None
+    from .decoded_csv import syncan  # it brings in the DBC loader, which other logs do without
+
+    return syncan(head)
+
+
 # Formats whose header names them, and then those that only their lines give away.
 _HEADED: dict[str, Recogniser] = {
     "Vector ASC": log_line_formats.vector_asc,
@@ -26,6 +35,7 @@ _HEADED: dict[str, Recogniser] = {
     "SavvyCAN CSV": log_tables.savvycan,
     "cabana CSV": log_tables.cabana,
     "python-can CSV": log_tables.python_can_csv,
+    "SynCAN CSV": _decoded_signals,
 }
 TEXT_FORMATS: dict[str, Recogniser] = {
     "candump log": log_line_formats.candump_log,

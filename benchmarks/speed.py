@@ -1,0 +1,161 @@
+"""canwarden beside the stock pipeline of baseline.py, in one run. It needs the [train] extra, and a quiet machine.
+
+    python benchmarks/speed.py
+    python benchmarks/speed.py --bundle BUNDLE --log LOG
+
+By default it runs the shipped bundle on a simulated drive. A real log is looped to the length that each row needs.
+"""
+
+import argparse
+import json
+import os
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import baseline
+import numpy as np
+from canwarden.bench.profile import Pipeline, accuracy, frozen_heap, machine
+from canwarden.bench.profile_timing import Process, spread, time_process, time_updates
+from canwarden.bench.profile_workload import first_seconds
+from canwarden.edge.bundle import SHIPPED_PATH, open_bundle
+from canwarden.edge.wheel_config import WheelConfig
+from canwarden.firmware_interface.frames import EXTENDED_FLAG
+from canwarden.firmware_interface.logs import write_log
+from speed_logs import looped, source, whole_bus
+
+HERE = Path(__file__).parent
+DRIVE_S = 300
+PACED_TURNS, PACED_TURN_S = 5, 3.0
+
+
+def show(work: str, ours: str, stock: str, target: str = "", met: bool | None = None) -> None:
+    verdict = {True: "yes", False: "NO", None: ""}[met]
+    print(f"| {work:54} | {ours:>9} | {stock:>9} | {target:28} | {verdict:3} |", flush=True)
+
+
+def show_ratio(work: str, ours: float, stock: float, unit: str, times: float) -> None:
+    digits = 2 if unit == "s" else 0
+    cells = (f"{value:.{digits}f} {unit}" for value in (ours, stock))
+    show(work, *cells, f"{stock / ours:.1f} times; target {times:g}", stock / ours >= times)
+
+
+class Race:
+    def __init__(self, options: argparse.Namespace, folder: Path) -> None:
+        self.bundle, self.folder, self.scale = open_bundle(options.bundle), folder, options.scale
+        self.config = WheelConfig.from_json(self.bundle.section("wheels"))
+        self.drive = source(self.bundle, options.log, DRIVE_S)
+        self.wheel_frames = [frame for frame in self.drive.frames if frame[1] in self.drive.wheel_keys]
+        self.bus_frames = self.drive.frames if options.log else whole_bus(self.drive.frames)
+        self.dbc, self.model = self.bundle.path / "wheels.dbc", folder / "baseline.tflite"
+        self.names = [spec.name for spec in self.config.wheels]
+        time_process([HERE / "baseline_models.py", self.model, folder / "keras.json"])
+
+    def sized(self, frames: int) -> int:
+        return round(frames * self.scale)
+
+    def log(self, frames: list, total: int) -> Path:
+        write_log(path := self.folder / "drive.log", looped(frames, total))
+        return path
+
+    def our_scan(self, log: Path) -> Process:
+        return time_process(["canwarden", "scan", log, "--bundle", self.bundle.path, "--csv", self.folder / "ours.csv"])
+
+    def scans(self, log: Path, turns: int) -> list[Process]:
+        """The median of several turns each, taken in alternation."""
+        stock = [HERE / "baseline.py", log, self.dbc, self.model, self.folder / "stock.csv", self.config.kph_per_unit]
+        pairs = [(self.our_scan(log), time_process([*stock, *self.names])) for _ in range(turns)]
+        ours, theirs = ((self.folder / name).read_bytes().count(b"\n") for name in ("ours.csv", "stock.csv"))
+        if abs(ours - theirs) > 0.01 * theirs + 1:
+            sys.exit(f"the two did unlike work: {ours} and {theirs} rows")
+        return [Process(*map(statistics.median, zip(*side))) for side in zip(*pairs)]
+
+    def our_updates_us(self, frames, **how) -> np.ndarray:
+        return Pipeline(self.bundle).time(frames, **how).update_us
+
+    def stock_updates_us(self, frames, **how) -> np.ndarray:
+        with open(os.devnull, "w") as file, frozen_heap():
+            verdicts = []
+            _, update = baseline.make_update(
+                self.dbc,
+                self.model,
+                self.config.kph_per_unit,
+                self.names,
+                lambda line: verdicts.append(file.write(line)),
+            )
+            by_id = ((time_s, key & ~EXTENDED_FLAG, data) for time_s, key, data in frames)
+            return time_updates(update, verdicts, by_id, **how).update_us
+
+    def whole_process(self) -> None:
+        wheels, bus = self.sized(150_000), self.sized(1_000_000)
+        ours, stock = self.scans(self.log(self.wheel_frames, wheels), 3)
+        show_ratio(f"scan --csv, whole process, {wheels:,} wheel frames", ours.wall_s, stock.wall_s, "s", 3)
+        times_s = [side.wall_s for side in self.scans(self.log(self.bus_frames, bus), 3)]
+        show_ratio(f"scan --csv, whole process, {bus:,} frames of a bus", *times_s, "s", 3)
+        longer = self.our_scan(self.log(self.wheel_frames, 10 * wheels))
+        show("peak memory", f"{ours.peak_mb:.1f} MB", f"{stock.peak_mb:.1f} MB", "under 60 MB", ours.peak_mb < 60)
+        same = longer.peak_mb < 1.02 * ours.peak_mb
+        show("peak memory, a log ten times as long", f"{longer.peak_mb:.1f} MB", "", "the same, within 2%", same)
+
+    def paced(self) -> None:
+        ours, stock = [], []
+        for turn in range(PACED_TURNS):
+            frames = first_seconds(self.wheel_frames[turn * len(self.wheel_frames) // PACED_TURNS :], PACED_TURN_S)
+            ours.append(self.our_updates_us(frames, paced=True))
+            stock.append(self.stock_updates_us(frames, paced=True))
+        rate_hz = sum(map(len, ours)) / (PACED_TURNS * PACED_TURN_S)
+        for name in ("median", "p99"):
+            figures = (spread(np.concatenate(side))[f"{name}_us"] for side in (ours, stock))
+            show_ratio(f"one update, paced at {rate_hz:.0f} Hz, {name}", *figures, "us", 2)
+
+    def worst(self) -> None:
+        updates = self.sized(1_000_000)
+        ours, stock = (
+            run(looped(self.wheel_frames, updates * len(self.drive.wheel_keys)), clock=time.thread_time_ns)
+            for run in (self.our_updates_us, self.stock_updates_us)
+        )
+        cells = (f"{side.max():.0f} us" for side in (ours, stock))
+        show(f"worst update in {updates:,}, thread CPU time", *cells, "under 1000 us", bool(ours.max() < 1000))
+
+    def start(self) -> None:
+        help_s = statistics.median(time_process(["canwarden", "--help"]).wall_s for _ in range(7))
+        show("--help", f"{help_s:.3f} s", "", "under 0.15 s", help_s < 0.15)
+        ours, stock = self.scans(self.log(self.wheel_frames, 4), 7)
+        show_ratio("first verdict from a cold start", ours.wall_s, stock.wall_s, "s", 1)
+
+    def beside(self) -> None:
+        timed = Pipeline(self.bundle)
+        timed.time(self.wheel_frames)
+        scored = accuracy(self.bundle, self.drive.wheels, timed)
+        print(
+            "\nOn the same wheel frames: {accuracy:.2%} of rows right, {caught} of {attacks} additive attacks caught, "
+            "{false_alarms} false alarms.".format_map(scored)
+        )
+        for name, times_us in json.loads((self.folder / "keras.json").read_text()).items():
+            calls = ", ".join(f"{us:,.0f} us by {way}" for way, us in times_us.items())
+            print(f"One call of the published {name}, in Keras: {calls}.")
+
+
+def main() -> None:
+    parts = ("whole_process", "paced", "worst", "start")
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--bundle", type=Path, default=SHIPPED_PATH)
+    parser.add_argument("--log", type=Path, help="a clean log of the bundle's car")
+    parser.add_argument("--scale", type=float, default=1, help="of the number of frames, for a quick look")
+    parser.add_argument("--only", nargs="+", choices=parts, default=parts)
+    options = parser.parse_args()
+    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # canwarden sets this for itself, so the baseline gets it too
+    print(", ".join(f"{name} {value}" for name, value in machine().items()), end="\n\n")
+    with tempfile.TemporaryDirectory() as scratch:
+        race = Race(options, Path(scratch))
+        show("Work", "canwarden", "baseline", "Against the target", None)
+        print("|---|--:|--:|---|---|")
+        for part in options.only:
+            getattr(race, part)()
+        race.beside()
+
+
+if __name__ == "__main__":
+    main()
