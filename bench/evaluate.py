@@ -57,13 +57,15 @@ def _chosen(targets: list[Target], names: Sequence[str]) -> list[Target]:
     return [target for target in targets if target.seen[0] < target.seen[1]]
 
 
-def _first_step_s(run: Run, detector: str, source: Source) -> float:
+def _scored_from_s(run: Run, detector: str, source: Source, skip_s: float) -> float:
     if not len(times_s := run.scores[detector][0]):
         raise CanwardenError(
             f"{source.name}: it has too few of the frames that the {detector} detector watches; "
             "give a log of the bundle's car and bus"
         )
-    return float(times_s[0])
+    if not times_s[0] + skip_s <= times_s.max():
+        raise CanwardenError(f"{source.name}: it lasts {times_s.max() - times_s[0]:.1f} s; give a smaller --skip")
+    return float(times_s[0] + skip_s)
 
 
 def evaluate_injected(
@@ -91,7 +93,7 @@ def evaluate_injected(
         for detector in bundle.detectors:
             alone, findings = only(bundle, detector), result.detectors[detector]
             clean = run_engine(alone, source.frames(), interpreter=interpreter, scores=True, notice=notice)
-            from_s = _first_step_s(clean, detector, source) + skip_s
+            from_s = _scored_from_s(clean, detector, source, skip_s)
             findings.scores[CLEAN] += score(clean, (), detector, reference=source.reference, from_s=from_s)
             alarms = (event for event in clean.events if (event.event, event.kind) == ("start", "attack"))
             findings.false_alarms += [(source.name, event) for event in alarms if event.time >= from_s]
@@ -175,7 +177,7 @@ def evaluate_labelled(
     result = Evaluation(source.name, rules)
     run = run_engine(bundle, source.frames(), interpreter=interpreter, scores=True, notice=notice)
     for detector, guarded in run.signals.items():
-        from_s, findings = _first_step_s(run, detector, source) + skip_s, result.detectors[detector]
+        from_s, findings = _scored_from_s(run, detector, source, skip_s), result.detectors[detector]
         ours, foreign = list[Label](), list[Label]()
         for label in labels:
             (ours if not label.signals or set(label.signals) & set(guarded) else foreign).append(label)
@@ -186,7 +188,7 @@ def evaluate_labelled(
             )
             findings.curves[kind] = curves(*_ranked(run, detector, own, from_s, without))
         if not findings.scores[ALL].steps:
-            raise CanwardenError(f"{source.name}: no step is left to score; give a smaller --skip, or other labels")
+            continue
         if rivals and len(bundle.detectors) > 1:
             raise CanwardenError(f"{bundle.path}: it has two detectors; choose with --detector which one to compare")
         steps_s, alarm = alarm_series(run, detector, list(map(Truth, ours)))

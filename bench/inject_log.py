@@ -1,5 +1,6 @@
 """Forging a whole log into a new one, with a labels file."""
 
+import math
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -35,6 +36,9 @@ def inject_log(
     **shape: Any,
 ) -> list[Attack]:
     """Forge `specs` in a log. `start_s` counts from their first frame, and `shape` is for `plan_attacks`."""
+    for option, value in (("--start", start_s), ("--length", shape.get("length_s")), ("--size", shape.get("size"))):
+        if value is not None and math.isnan(value):
+            raise CanwardenError(f"{option} {value}: give a number")
     source = log_source(log, {spec.key for spec in specs}, channel, ignore)
     targets, found = find_targets(source, specs, wheels)
     for spec in specs:

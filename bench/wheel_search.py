@@ -102,7 +102,7 @@ def _judge(problem: Problem, outcome: Outcome) -> tuple[bool, float]:
         nearness = 2 * (alarm & blamed).mean() + blamed.mean() + 0.1 * np.tanh(outcome.scores[:, honest].mean())
         return (alarm & blamed).sum() * problem.period_s >= BRIEF_S, nearness
     suspicion = 2 * alarm.mean() + (outcome.masks > 0).mean() + 0.1 * np.tanh(outcome.scores.max(1).mean())
-    return (not alarm.any(), -suspicion) if problem.aim == "hide" else (alarm.any(), suspicion)
+    return (not alarm.any(), -suspicion) if problem.aim == "hide" else (bool(alarm.any()), suspicion)
 
 
 def _openings(problem: Problem, reach_kph: float) -> Iterator[np.ndarray]:
@@ -130,7 +130,7 @@ def _mutate(shaping_kph: np.ndarray, problem: Problem, reach_kph: float, rng: np
     if choice < 0.3:
         piece[:, wheels] = reach_kph * rng.choice((-1, 1))
     elif choice < 0.6:
-        piece[:, wheels] = reach_kph * np.linspace(*rng.uniform(-1, 1, 2), length)[:, None]
+        piece[:, wheels] = reach_kph * np.linspace(rng.uniform(-1, 1), rng.uniform(-1, 1), length)[:, None]
     else:
         piece[:, wheels] += reach_kph * rng.normal(0, 0.5) * np.hanning(length + 2)[1:-1, None]
     return changed

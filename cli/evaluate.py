@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from .list_options import WithLists
 from .options import PATH, bundle_option, interpreter_option, notice, seed_option
 
 _WITH_A_LOG = {"labels", "skip_s", "reference", "channel"}
@@ -28,7 +29,7 @@ def _check_options(context: click.Context, log: Path | None) -> None:
         raise click.UsageError("give one --threshold for each --against, or none")
 
 
-@click.command("evaluate")
+@click.command("evaluate", cls=WithLists)
 @click.argument("log", type=PATH, required=False)
 @bundle_option
 @click.option("--detector", type=click.Choice(["wheels", "signals"]), help="[default: all that the bundle has]")

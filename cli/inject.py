@@ -5,10 +5,11 @@ from typing import Any
 
 import click
 
+from .list_options import WithLists
 from .options import PATH, notice, seed_option
 
 
-@click.command("inject")
+@click.command("inject", cls=WithLists)
 @click.argument("log", type=PATH)
 @click.option("--out", type=PATH, required=True, help="The forged log, in candump's format.")
 @click.option("--labels", type=PATH, help="CSV of the attacks.  [default: beside --out, as NAME.labels.csv]")

@@ -1,0 +1,19 @@
+"""Options that take a list, as in `--signals A B C`, which click has no form for."""
+
+import click
+
+
+class WithLists(click.Command):
+    """A command whose repeatable options with a metavar that ends in `...` take all the words up to the next option."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        lists = {flag for param in self.params if (param.metavar or "").endswith("...") for flag in param.opts}
+        spread: list[str] = []
+        flag = None
+        for word in args:
+            if word.startswith("-"):
+                flag = word if word in lists else None
+            elif flag and spread[-1] != flag:
+                spread.append(flag)
+            spread.append(word)
+        return super().parse_args(ctx, spread)
