@@ -61,7 +61,7 @@ class Recorder(LiveLoop):
         self._out, self._car = out, car
         self._seen: Counter[int] = Counter()
         self._lines: list[str] = []
-        self._span_s, self._last_s = 0.0, None
+        self._span_s, self._last_s = 0.0, float("inf")
         self.counts["frames"] += len(first)
         self.take(first)
 
@@ -70,7 +70,7 @@ class Recorder(LiveLoop):
         for time_s, key, payload in frames:
             time_s += shift_s
             self._lines.append(candump_line((time_s, key, payload), channel))
-            if self._last_s is not None and 0 < time_s - self._last_s < 1:  # a sleeping bus does not lower the rates
+            if 0 < time_s - self._last_s < 1:  # a sleeping bus does not lower the rates
                 self._span_s += time_s - self._last_s
             self._last_s = time_s
         if len(self._seen) < MAX_IDS:
@@ -121,7 +121,7 @@ def record(
         )
     if not trips and (out.suffix.lower() in OTHER_FORMATS or not out.parent.is_dir()):
         raise CanwardenError(f"{out}: cannot record there; give a .log or .log.gz file in a folder that exists")
-    probe, first, started_s = Probe(settings, ack, stop, notice), [], uptime_s()
+    probe, first, started_s = Probe(settings, ack, stop, notice), list[Frame](), uptime_s()
     if trips and (len(probe.rates) == 1 or settings.interface == "socketcan"):
         link = KeptLink(probe.request(settings.bitrate))
     else:

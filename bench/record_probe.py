@@ -9,9 +9,8 @@ from typing import NamedTuple
 
 from ..firmware_interface.errors import CanwardenError
 from ..firmware_interface.frames import EXTENDED_FLAG, Frame
-from ..firmware_interface.link import Link, LinkRequest, LinkSettings, Mode, open_link
+from ..firmware_interface.link import WIRELESS, Link, LinkRequest, LinkSettings, Mode, open_link
 from ..firmware_interface.link_clock import uptime_s
-from ..firmware_interface.link_python_can import WIRELESS
 from ..firmware_interface.link_state import inspect_link
 
 USUAL_BITRATES = (500_000, 250_000, 125_000, 1_000_000, 100_000, 50_000)
@@ -48,7 +47,7 @@ class Probe:
         self._state = state = inspect_link(settings.channel) if self._is_socketcan else None
         # Only a listener can try a wrong rate: any other node would destroy each frame with an error flag.
         self._can_try = not (ack or settings.interface in WIRELESS or (state and state.virtual))
-        own_rate = state and state.bitrate
+        own_rate = state.bitrate if state else None
         if ack and not (settings.bitrate or self._is_socketcan or settings.interface in WIRELESS):
             raise CanwardenError("with --ack a wrong bit rate would disturb the bus; give --bitrate")
         self.rates: list[int | None] = [settings.bitrate]

@@ -7,6 +7,7 @@ import click
 
 RATE = click.IntRange(min=1000, max=20_000_000)
 SECONDS = click.FloatRange(min=0, min_open=True)
+DRIVE_SECONDS = click.FloatRange(1, 7200)
 
 _OPTIONS = (
     click.option(
@@ -24,6 +25,10 @@ ack_option = click.option("--ack", is_flag=True, help="Let the adapter acknowled
 max_disk_option = click.option(
     "--max-disk-mb", type=click.FloatRange(min=0.01), default=1000, help="Cap on all the trips in the --out folder."
 )
+publish_id_option = click.option(
+    "--publish-id", metavar="HEX", default="6CA", help="Id of the monitor's verdict frame."
+)
+log_channel_option = click.option("--log-channel", help="The bus to read from LOG, if it has several.")
 busy_bus_option = click.option(
     "--allow-busy-bus", is_flag=True, help="Send even if other nodes are talking. Never on a car."
 )

@@ -3,7 +3,7 @@ from typing import Any
 
 import click
 
-from .link_options import RATE, SECONDS, ack_option, link_options, max_disk_option
+from .link_options import RATE, SECONDS, ack_option, link_options, max_disk_option, publish_id_option
 from .options import PATH, bundle_option, interpreter_option, notice
 
 
@@ -19,7 +19,7 @@ from .options import PATH, bundle_option, interpreter_option, notice
 @click.option("--publish", metavar="CHANNEL", help="Send the speed, class and state as a CAN frame on this channel.")
 @click.option("--publish-interface", help="[default: the same as --interface]")
 @click.option("--publish-bitrate", type=RATE, help="[default: a SocketCAN link's own, or else --bitrate]")
-@click.option("--publish-id", metavar="HEX", default="6CA", help="The frame's id.")
+@publish_id_option
 @click.option("--allow-watched-bus", is_flag=True, help="Allow --publish to send on the bus that is watched.")
 @click.option("--seconds", type=SECONDS, help="Stop after this long. [default: at Ctrl-C or SIGTERM]")
 @click.option("--panel/--no-panel", default=None, help="The live panel. [default: on a terminal]")
@@ -53,7 +53,7 @@ def command(
 
         leave_out_mf4()
         from ..edge.bundle import open_bundle
-        from ..edge.publish import PublishOptions, publish_settings
+        from ..edge.publish import PublishOptions
         from ..edge.service import Service, favour_latency
         from ..edge.service_outputs import OutputOptions
         from ..firmware_interface.files import refuse_overwriting_inputs
@@ -64,7 +64,7 @@ def command(
         publishing = None
         if publish:
             publishing = PublishOptions(
-                link=publish_settings(settings, publish_interface, publish, publish_bitrate),
+                link=settings.sibling(publish_interface, publish, publish_bitrate),
                 key=parse_key(publish_id),
                 on_watched_bus=allow_watched_bus,
             )

@@ -37,13 +37,10 @@ class PublishOptions:
             )
 
 
-def publish_settings(watched: LinkSettings, interface: str | None, channel: str, bitrate: int | None) -> LinkSettings:
-    """The link to publish on, like the watched one where nothing else is said."""
-    interface = interface or watched.interface
-    # A SocketCAN link has a bit rate of its own.
-    bitrate = bitrate or (None if interface == "socketcan" else watched.bitrate)
-    options = watched.options if interface == watched.interface else {}
-    return LinkSettings(interface=interface, channel=channel, bitrate=bitrate, options=options)
+def verdict_of(row: Row, source: bytes, signal_alarm: bool) -> Verdict:
+    """`source` is the payload that completed the row."""
+    _, state, untrusted, speed_kph = row[:4]
+    return Verdict(state, speed_kph, CLASS_OF_MASK[untrusted], untrusted, signal_alarm, source_tag(source))
 
 
 class Publisher:
@@ -73,11 +70,8 @@ class Publisher:
             self.unsent += 1
 
     def on_row(self, row: Row, source: bytes, age_s: float) -> None:
-        _, state, untrusted, speed_kph = row[:4]
-        if state != "stale" and age_s <= MAX_AGE_S:
-            self._send(
-                Verdict(state, speed_kph, CLASS_OF_MASK[untrusted], untrusted, self.signal_alarm, source_tag(source))
-            )
+        if row[1] != "stale" and age_s <= MAX_AGE_S:
+            self._send(verdict_of(row, source, self.signal_alarm))
         elif not self._stale:
             self.send_stale()
 

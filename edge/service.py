@@ -10,6 +10,7 @@ from contextlib import ExitStack
 from ..firmware_interface.frames import EXTENDED_FLAG, Frame, key_text
 from ..firmware_interface.link import LinkRequest, LinkSettings, Mode
 from ..firmware_interface.link_keeper import KeptLink
+from ..firmware_interface.signals import compile_decoder
 from .bundle import Bundle
 from .clips import Clips
 from .detector import Row, Sinks, ignore
@@ -19,10 +20,13 @@ from .publish import Publisher, PublishOptions
 from .service_health import Tally, follow
 from .service_loop import LiveLoop
 from .service_outputs import OutputOptions, Outputs
+from .wheel_config import WheelConfig
 
+UNFED_S = 5.0
 ODD_FRAMES = {
     "remote_frames": "remote frames are on the bus; they carry no data and are only counted",
     "fd_frames": "CAN FD frames are on the bus; they are read like any other",
+    "skipped_frames": "some wheel frames are too short, or have another multiplexer value; those are skipped",
     "lookalike_frames": "a watched id is also in use as an id of the other length (11 or 29 bits); that one is ignored",
 }
 
@@ -69,6 +73,9 @@ class Service(LiveLoop):
         self._guarded = frozenset().union(*(detector.keys for detector in self.engine.detectors.values()))
         self._lookalikes = {key ^ EXTENDED_FLAG for key in self.engine.keys} - self.engine.keys
         self._noted = self.engine.keys | self._lookalikes | ({publish.key} if publish else set())
+        self._wheel_decoders: dict[int, list[Callable[[bytes], object]]] = {}
+        for spec in WheelConfig.from_json(bundle.section("wheels")).wheels if "wheels" in bundle.detectors else ():
+            self._wheel_decoders.setdefault(spec.key, []).append(compile_decoder([spec]))
         self._budget_s = bundle.latency_budget_us / 1e6
         self._main_detector = "wheels" if "wheels" in bundle.detectors else "signals"
         self.tallies["late"] = Tally(
@@ -76,7 +83,7 @@ class Service(LiveLoop):
         )
         self.tallies["unsent"] = Tally("overrun", "publish", self.emit, "verdicts lost to a full transmit queue")
         self._publish_episode = Episode("link", "publish", self.emit)
-        self._untold = dict(ODD_FRAMES)
+        self._untold, self._told_unfed = dict(ODD_FRAMES), False
         self._open = {(kind, name): 0 for kind in ("attack", "stale") for name in ("wheels", "signals")}
         self._payload, self._arrived_s = b"", 0.0
         self.row: Row | None = None
@@ -102,7 +109,7 @@ class Service(LiveLoop):
                 self._payload, self._arrived_s = payload, time_s + to_arrival_s
                 feed(time_s, key, payload)
                 if key in self._guarded:
-                    self._count_update(time.perf_counter() - self._arrived_s)
+                    self._count_update(key, time.perf_counter() - self._arrived_s)
             elif key in self._lookalikes:
                 self.counts["lookalike_frames"] += 1
             elif self.publisher:
@@ -110,7 +117,10 @@ class Service(LiveLoop):
         if self._clips:
             self._clips.add(frames, self.clock.shift_s)
 
-    def _count_update(self, latency_s: float) -> None:
+    def _count_update(self, key: int, latency_s: float) -> None:
+        if key in self._wheel_decoders and not any(decode(self._payload) for decode in self._wheel_decoders[key]):
+            self.counts["skipped_frames"] += 1
+            return
         self.counts["updates"] += 1
         self.latency_s = latency_s
         if latency_s > self._budget_s:
@@ -159,6 +169,12 @@ class Service(LiveLoop):
         for name in [name for name in self._untold if self.counts[name]]:
             self._say(self._untold.pop(name))
         fed = self.row is not None if self._main_detector == "wheels" else self.counts["updates"] > 0
+        if not fed and not self._told_unfed and self.health.amounts["seconds"] > UNFED_S and not self.link.fault:
+            self._told_unfed = True
+            check = (
+                "that this is the bundle's car and bus" if self.counts["frames"] else "the ignition and the bit rate"
+            )
+            self._say(f"no frame with id {', '.join(map(key_text, sorted(self._guarded)))} has come yet; check {check}")
         self.watching = fed and not self._open["stale", self._main_detector]
 
     def finish(self) -> None:

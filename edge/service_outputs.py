@@ -32,22 +32,17 @@ class Outputs:
     def __init__(self, options: OutputOptions, bundle_digest: str | None, log: Callable[[str], object]) -> None:
         if options.summary_dir and not options.out:
             raise CanwardenError("--summary-dir keeps a copy of what --out writes; give --out as well")
-        csv = options.csv and open_line_file(options.csv, CSV_HEADER)
-        events = options.events and open_line_file(options.events)
-        bus_log = options.bus_log and open_line_file(options.bus_log)
+        named = {"csv": (options.csv, CSV_HEADER), "events": (options.events, ""), "log": (options.bus_log, "")}
+        files = {name: open_line_file(path, header) for name, (path, header) in named.items() if path}
         self.trip = claim_trip(options.out, options.summary_dir) if options.out else None
         self._digest = bundle_digest
         self._log = Writer(Calls("the log", log))
-        self._csv, self._events = csv and Writer(csv), events and Writer(events, KEPT)
-        self._bus_log = bus_log and Writer(bus_log)
-        self.folder: Writer | None = None
-        self._summary: Writer | None = None
+        self.writers = {name: Writer(file, KEPT) for name, file in files.items()}
         if options.out and self.trip:
-            self.folder = Writer(TripFolder(options.out, self.trip, options.max_disk_mb * 1e6, self.log), KEPT)
-            self._summary = options.summary_dir and Writer(SummaryFolder(options.summary_dir, self.trip))
-        named = {"out": self.folder, "csv": self._csv, "events": self._events, "summary": self._summary}
-        named["log"] = self._bus_log
-        self.writers = {name: writer for name, writer in named.items() if writer}
+            self.writers["out"] = Writer(TripFolder(options.out, self.trip, options.max_disk_mb * 1e6, self.log), KEPT)
+            if options.summary_dir:
+                self.writers["summary"] = Writer(SummaryFolder(options.summary_dir, self.trip))
+        self.folder = self.writers.get("out")
         self._rows: list[Row] = []
         self.row = self._rows.append
         self._minute_frames = -1
@@ -55,29 +50,29 @@ class Outputs:
     def log(self, text: str) -> None:
         self._log.put("", text)
 
-    def _put(self, stream: str, text: str, *writers: Writer | None) -> None:
-        for writer in filter(None, writers):
+    def _put(self, stream: str, text: str, *names: str) -> None:
+        for writer in filter(None, map(self.writers.get, names)):
             writer.put(stream, text)
 
     def _stamp(self, ago_s: float = 0.0) -> dict[str, Any]:
         return {"trip": self.trip, "uptime_s": round(uptime_s() - ago_s, 3), "bundle": self._digest}
 
     def event(self, event: Event, ago_s: float = 0.0, **extra: Any) -> None:
-        self._put(EVENTS, event.to_line(**self._stamp(ago_s), **extra), self.folder, self._events, self._summary)
+        self._put(EVENTS, event.to_line(**self._stamp(ago_s), **extra), "out", "events", "summary")
         about = ", ".join(event.signals) or event.detector
         self.log(f"{event.time:.3f} {event.kind} {event.event}s ({about}): {event.reason}")
 
     def bus(self, lines: str) -> None:
-        self._put(BUS, lines, self.folder, self._bus_log)
+        self._put(BUS, lines, "out", "log")
 
     def flush(self, health: Health, time_s: float, final: bool = False) -> None:
         """Hand over the rows so far, and the health line if it is due."""
-        if self._rows and (self._csv or self.folder):
-            self._put(ROWS, "".join(map(csv_line, self._rows)), self.folder, self._csv)
+        if self._rows and ("csv" in self.writers or self.folder):
+            self._put(ROWS, "".join(map(csv_line, self._rows)), "out", "csv")
         self._rows.clear()
         stamp = {"time": round(time_s, 3)} | self._stamp()
         if health.due or final:
-            self._put(HEALTH, health.line(**stamp, final=final), self.folder, self._summary)
+            self._put(HEALTH, health.line(**stamp, final=final), "out", "summary")
             health.next_line()
         elif self.folder and health.counts["frames"] != self._minute_frames:  # a sleeping bus spares the card
             self._minute_frames = health.counts["frames"]

@@ -18,6 +18,7 @@ from .link_clock import uptime_s
 # listen: not even acknowledgements leave the adapter. ack: it acknowledges. transmit: it may also send.
 Mode = Literal["listen", "ack", "transmit"]
 ACK_HINT = "on a two-node bench, where someone must acknowledge, pass --ack"
+WIRELESS = ("virtual", "udp_multicast")  # no wire, so nothing to acknowledge
 # Each has `connect(request, counts)`. Any other interface goes through python-can.
 OWN_MODULES = {"socketcan": ".link_socketcan", "slcan": ".slcan"}
 
@@ -42,6 +43,13 @@ class LinkSettings:
     def log_name(self) -> str:
         """The channel as one word, for a candump log."""
         return re.sub(r"\W", "_", os.path.basename(self.channel), flags=re.ASCII)[:15] or "can0"
+
+    def sibling(self, interface: str | None, channel: str, bitrate: int | None = None) -> "LinkSettings":
+        """Another link, like this one where nothing else is said. A SocketCAN link keeps its own bit rate."""
+        interface = interface or self.interface
+        bitrate = bitrate or (None if interface == "socketcan" else self.bitrate)
+        options = self.options if interface == self.interface else {}
+        return LinkSettings(interface=interface, channel=channel, bitrate=bitrate, options=options)
 
     def same_channel(self, other: "LinkSettings") -> bool:
         def place(settings: LinkSettings) -> tuple[str, str]:
@@ -108,7 +116,12 @@ def link_settings(
     """These values, completed from python-can's environment variables and configuration file."""
     import can
 
-    given = {"interface": interface, "channel": channel, "bitrate": bitrate, "data_bitrate": data_bitrate}
+    given: dict[str, Any] = {
+        "interface": interface,
+        "channel": channel,
+        "bitrate": bitrate,
+        "data_bitrate": data_bitrate,
+    }
     given = {name: value for name, value in given.items() if value is not None} | ({"fd": True} if fd else {})
     try:
         configured = can.util.load_file_config() | can.util.load_environment_config() | can.rc

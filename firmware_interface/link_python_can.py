@@ -9,10 +9,9 @@ import can
 
 from .errors import CanwardenError
 from .frames import EXTENDED_FLAG, Frame, frame_key
-from .link import ACK_HINT, CannotListenOnly, Link, LinkDown, LinkRequest
+from .link import ACK_HINT, WIRELESS, CannotListenOnly, Link, LinkDown, LinkRequest
 from .link_clock import uptime_s
 
-WIRELESS = ("virtual", "udp_multicast")  # no wire, so nothing to acknowledge
 # python-can swallows options that an interface lacks, so only these are known to work.
 LISTEN_ONLY_OPTIONS: dict[str, dict[str, Any]] = {
     "pcan": {"state": can.BusState.PASSIVE},

@@ -143,6 +143,7 @@ class Guest:
             text = self._process.stdout.read(65536) if ready else b""
             assert text, f"the guest {'stopped' if ready else 'hangs'}:\n{self._console.decode(errors='replace')}"
             self._console += text
+        self._console = self._console[ended.end() :]
         return int(ended[1])
 
     def run(self, script, *, check=True, timeout_s=PATIENCE_S):
