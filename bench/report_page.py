@@ -19,6 +19,7 @@ DATA = Path(__file__).parent / "data"
 POLICY = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data: blob:"
 PLOT_MARK = '<div class="plot"'
 HISTOGRAM_BINS = 60
+ROWS_IN_VIEW = 10
 
 
 class Section(Protocol):
@@ -73,15 +74,16 @@ def _cell(value: object) -> str:
     return escape(str(value))
 
 
-def _section(title: str, body: str) -> str:
-    return f"<section><h2>{escape(title)}</h2>{body}</section>\n"
+def _section(title: str, body: str, note: str = "") -> str:
+    below = f'<p class="note">{escape(note)}</p>' if note else ""
+    return f"<section><h2>{escape(title)}</h2>{body}{below}</section>\n"
 
 
 def plot_html(title: str, draw: str, figure: Mapping[str, Any], note: str = "") -> str:
     """A section that the function named `draw` in report.js fills in from `figure`."""
     content = json.dumps(figure, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
     plot = f'{PLOT_MARK} data-draw="{draw}"></div><script type="application/json">{content}</script>'
-    return _section(title, plot + (f'<p class="note">{escape(note)}</p>' if note else ""))
+    return _section(title, plot, note)
 
 
 def plot_text(text: str) -> str:
@@ -127,10 +129,12 @@ class Table:
 
     def html(self) -> str:
         head = "".join(f"<th>{_cell(name)}</th>" for name in self.header)
-        body = "".join("<tr>" + "".join(f"<td>{_cell(cell)}</td>" for cell in row) + "</tr>\n" for row in self.rows)
+        lines = ["<tr>" + "".join(f"<td>{_cell(cell)}</td>" for cell in row) + "</tr>\n" for row in self.rows]
+        body = "".join(lines)
         table = f'<div class="scroll"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
-        note = f'<p class="note">{escape(self.note)}</p>' if self.note else ""
-        return _section(self.title, (table if body else "<p>None.</p>") + note)
+        # A long table scrolls, and some browsers show no bar.
+        count = f"{len(lines):,} rows. " if len(lines) > ROWS_IN_VIEW else ""
+        return _section(self.title, table if body else "<p>None.</p>", count + self.note)
 
 
 @dataclass(frozen=True)

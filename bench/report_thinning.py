@@ -49,33 +49,43 @@ class Thinned:
         self._kept = [np.empty((LINES, 0))]
         self._kept_rows = 0
         self._recent = np.empty((LINES, 0))  # a mark may yet fall near these
-        self._detail = np.empty((LINES, 0))
-        self._marks_s: list[float] = []
+        self._detail = [np.empty((LINES, 0))]
+        self._detail_rows = 0
+        self._marks_s = np.array([np.inf])  # in order
 
     def mark(self, axis_s: float) -> None:
-        self._marks_s.append(axis_s)
+        self._marks_s = np.insert(self._marks_s, np.searchsorted(self._marks_s, axis_s), axis_s)
 
     def add(self, block: np.ndarray) -> None:
+        self._add_thinned(block)
+        self._add_detail(block)
+
+    def _add_thinned(self, block: np.ndarray) -> None:
         self._kept.append(block[:, extremes(block, self.bucket_s)] if self.bucket_s else block)
         self._kept_rows += self._kept[-1].shape[1]
         if self._kept_rows > KEPT_ROWS:
             kept = np.hstack(self._kept)
             columns, self.bucket_s = overview(kept, KEPT_ROWS, self.bucket_s)
             self._kept, self._kept_rows = [kept[:, columns]], len(columns)
+
+    def _add_detail(self, block: np.ndarray) -> None:
         recent = np.hstack((self._recent, block))
         settled = int(np.searchsorted(recent[AXIS], recent[AXIS, -1] - self.margin_s))
         settled = max(settled, recent.shape[1] - DETAIL_ROWS // 10)  # a stuck clock would settle nothing
         self._recent = recent[:, settled:]
         near = self._near_marks(recent[:, :settled])
         if near.size:
-            self._detail = np.hstack((self._detail, near))
-        while self._detail.shape[1] > DETAIL_ROWS:
+            self._detail.append(near)
+            self._detail_rows += near.shape[1]
+        while self._detail_rows > DETAIL_ROWS:
             self.margin_s *= 0.7  # the last event gets as much as the first
-            self._detail = self._near_marks(self._detail)[:, : None if self.margin_s > 1e-3 else DETAIL_ROWS]
+            near = self._near_marks(np.hstack(self._detail))
+            if self.margin_s < 1e-3:  # rows that share one time stay near at any margin
+                near = near[:, : DETAIL_ROWS // 2]
+            self._detail, self._detail_rows = [near], near.shape[1]
 
     def _near_marks(self, block: np.ndarray) -> np.ndarray:
-        marks_s = np.append(np.sort(self._marks_s), np.inf)
-        following_s = marks_s[np.searchsorted(marks_s, block[AXIS] - self.margin_s)]
+        following_s = self._marks_s[np.searchsorted(self._marks_s, block[AXIS] - self.margin_s)]
         return block[:, following_s <= block[AXIS] + self.margin_s]
 
     def block(self) -> np.ndarray:
@@ -83,6 +93,6 @@ class Thinned:
         kept = np.hstack(self._kept)
         if not self.bucket_s:
             return kept
-        detail = np.hstack((self._detail, self._near_marks(self._recent)))
+        detail = np.hstack((*self._detail, self._near_marks(self._recent)))
         merged = np.hstack((kept[:, ~np.isin(kept[AXIS], detail[AXIS])], detail))
         return merged[:, np.argsort(merged[AXIS], kind="stable")]

@@ -88,9 +88,14 @@ class Quality:
         total = self._counts.sum()
         means_s = self._sums_s / np.maximum(self._counts, 1)
         median_s = means_s[np.searchsorted(np.cumsum(self._counts), total / 2)]
-        on_time = np.abs(means_s - median_s) < median_s / 2
-        if self._counts[on_time].sum() <= 0.7 * total:
+        if not median_s:
             return None
+        # Losses leave intervals of whole periods. A logger's jitter fills the space between them.
+        periods = means_s / median_s
+        whole = np.abs(periods - np.maximum(periods.round(), 1)) < 0.25
+        if self._counts[whole].sum() < 0.9 * total:
+            return None
+        on_time = np.abs(periods - 1) < 0.5
         period_s = self._sums_s[on_time].sum() / self._counts[on_time].sum()
         # By totals, so that a late frame and the early one after it cancel.
         return max(0, round(self.watched_s / period_s - total))

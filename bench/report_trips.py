@@ -114,10 +114,10 @@ def _trip_row(trip: Trip) -> Sequence[object]:
 def _clip(clip: Path | None, page: Path) -> object:
     if clip is None:
         return "not here"
-    name, clip, page = f"{clip.parent.name}/{clip.name}", clip.resolve(), page.resolve()
+    clip, page = clip.resolve(), page.resolve()
     if clip.anchor != page.anchor:  # no relative path leads to another drive
-        return name
-    return Link(name, Path(os.path.relpath(clip, page.parent)).as_posix())
+        return clip.name
+    return Link(clip.name, Path(os.path.relpath(clip, page.parent)).as_posix())
 
 
 def _episode_table(title: str, episodes: list[tuple[Trip, TripEpisode]], page: Path | None, note: str) -> Table:

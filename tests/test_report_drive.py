@@ -92,6 +92,11 @@ def test_lost_updates_are_told_from_jitter():
     assert quality.rate_hz == pytest.approx(83 * 0.99, rel=1e-3)
 
 
+def test_a_loggers_heavy_jitter_is_not_called_loss():
+    times_s = np.arange(5000) / 83 + np.random.default_rng(0).uniform(0, 0.011, 5000)
+    assert quality_of(times_s).lost is None
+
+
 def test_timestamps_in_batches_give_a_rate_but_no_count_of_losses():
     quality = quality_of(np.arange(4000) // 4 * 0.04)
     assert quality.lost is None
