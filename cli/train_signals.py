@@ -1,0 +1,91 @@
+"""canwarden train signals"""
+
+from pathlib import Path
+
+import click
+
+from .options import PATH, notice, seed_option
+
+
+class ManyNames(click.Command):
+    """Lets `--signals` take every word up to the next option, which click has no setting for."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        spread: list[str] = []
+        listing = False
+        for before, word in zip(["", *args], args):
+            listing = before == "--signals" or (listing and not word.startswith("-") and not Path(word).is_file())
+            spread += ["--signals", word] if listing and before != "--signals" else [word]
+        return super().parse_args(ctx, spread)
+
+
+@click.command("signals", cls=ManyNames)
+@click.argument("logs", metavar="LOG...", type=PATH, nargs=-1, required=True)
+@click.option("--dbc", "dbc_path", type=PATH, help="The car's DBC. Only a CSV in SynCAN's layout needs none.")
+@click.option("--signals", "names", metavar="NAME...", multiple=True, help="What to watch.  [default: a proposed set]")
+@click.option("--out", type=PATH, required=True, help="Folder for the bundle. A wheel detector that is there stays.")
+@click.option("--model", type=click.Choice(["default", "paper"]), default="default", help="paper: the published LSTM.")
+@click.option(
+    "--false-alarms-per-hour", type=click.FloatRange(0.001, 100), default=2.0, help="What the thresholds aim at."
+)
+@click.option("--harden/--no-harden", default=True, help="Retrain against an attacker who has the model.")
+@click.option(
+    "--steps",
+    "--epochs",
+    type=click.IntRange(1, 1_000_000),
+    help="Training steps, or the LSTM's epochs.  [default: to suit the logs; 50 epochs]",
+)
+@click.option(
+    "--optimiser",
+    "--optimizer",
+    type=click.Choice(["adam", "rmsprop", "adagrad", "sgd"], case_sensitive=False),
+    default="adam",
+    help="For the published LSTM.",
+)
+@click.option("--channel", help="The channel to read, in a log that has several.")
+@seed_option
+@click.option("--force", is_flag=True, help="Replace a signals detector that is already at --out.")
+def command(
+    logs: tuple[Path, ...],
+    dbc_path: Path | None,
+    names: tuple[str, ...],
+    out: Path,
+    model: str,
+    false_alarms_per_hour: float,
+    harden: bool,
+    steps: int | None,
+    optimiser: str,
+    channel: str | None,
+    seed: int,
+    force: bool,
+) -> None:
+    """Train, harden, quantize and verify a detector for any signals, on clean logs of your car."""
+    import shlex
+
+    from ..firmware_interface.files import refuse_overwriting_inputs
+    from ..train.hardening import Recipe
+    from ..train.signal_bundle import save, summary, wheels_at
+    from ..train.signal_request import prepare_files
+
+    if false_alarms_per_hour != false_alarms_per_hour:
+        raise click.BadParameter("it must be a number", param_hint="--false-alarms-per-hour")
+    wheels_at(out, force)
+    refuse_overwriting_inputs([out / "signals.dbc"], [dbc_path, *logs])
+    listed = [name for word in names for name in word.split(",") if name]
+    prepared = prepare_files(dbc_path, logs, listed, model, channel, notice)
+    notice(f"Training on {prepared.config.made['clean_seconds']} s of {len(prepared.config.signals)} signals.")
+
+    from ..train.signal_chain import train  # TensorFlow loads only once the input is known to be good
+
+    section, files = train(
+        prepared,
+        recipe=Recipe(name="repository" if model == "paper" else "pgd", seed=seed) if harden else None,
+        false_alarms_per_hour=false_alarms_per_hour,
+        steps=steps,
+        optimiser=optimiser,
+        seed=seed,
+    )
+    wheels = wheels_at(out, force)
+    save(out, section, files, prepared.dbc.keys, wheels)
+    click.echo(f"Wrote {out}{', beside its wheel detector' if wheels else ''}\n{summary(section)}")
+    click.echo(f"Next: canwarden scan LOG --bundle {shlex.quote(str(out))}")

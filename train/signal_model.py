@@ -1,0 +1,155 @@
+"""The default signal model: linear forecasts, fitted in closed form, under a small network that names the liar."""
+
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+from tqdm import tqdm
+
+from ..edge.signal_features import FEATURE_LIMIT, LAGS, WINDOW_LIMITS, FeatureMap, with_motion
+from ..edge.signal_scorer import SCORE_LIMIT
+from .gradient_attacks import differentiate, run_attack
+from .hardening import Batch, Recipe, retrain
+from .signal_data import Ticks
+from .signal_examples import Examples
+
+BATCH = 256
+CHUNK_STEPS = 50
+BUDGET = 0.02  # of a signal's span, for each frame
+# Each forecast reads the other signals, and the signal's own past from this row of the window on.
+_OWN_PAST_ROWS = (len(LAGS), 3, 6)
+_FINEST = 0.004  # of the span: where the companding turns from linear to logarithmic
+Q = dict(ridge=3e-4, trunk=96, branch=32, rate=4e-3, decay=0.2, level=3.0, opt="adam", l1=0.0)
+
+
+class Arrays:
+    """TensorFlow under the names that the features use."""
+
+    concatenate, reshape, arcsinh = staticmethod(tf.concat), staticmethod(tf.reshape), staticmethod(tf.asinh)
+
+
+def fit_feature_map(ticks: Ticks, at: np.ndarray) -> tuple[FeatureMap, np.ndarray]:
+    """The map, and for each signal the error of its forecast from the other signals alone."""
+    count = ticks.values.shape[1]
+    inputs = with_motion(np, ticks.windows(at[:: len(at) // 20_000 + 1], LAGS)).astype(float)
+    covariance = np.cov(inputs.T) + Q["ridge"] * np.eye(inputs.shape[1])
+    rows, signals = np.divmod(np.arange(inputs.shape[1]), count)
+    columns, biases, slack = [], [], []
+    for signal in range(count):
+        own = np.eye(inputs.shape[1])[signals == signal]
+        finest = max(np.diff(np.unique(inputs[:, signal])).min(initial=1), _FINEST)
+        columns.append(Q["level"] * own[0])
+        biases.append(-Q["level"] * np.median(inputs[:, signal]))
+        for row in range(1, len(LAGS)):
+            columns.append((own[row - 1 if row < 4 else 0] - own[row]) / max(finest, _FINEST * (LAGS[row] / 4) ** 0.5))
+            biases.append(0.0)
+        for first_row in _OWN_PAST_ROWS:
+            used = (signals != signal) | (rows >= first_row) & (rows < len(LAGS))
+            column = own[0].copy()
+            column[used] = -np.linalg.solve(covariance[np.ix_(used, used)], covariance[used, signal])
+            errors = inputs @ column
+            scale = max(finest, 2 * np.median(abs(errors - np.median(errors))))
+            columns.append(column / scale)
+            biases.append(-np.median(errors) / scale)
+            slack.append(errors.std())
+    matrix = np.array(columns, np.float32).T.copy()
+    return FeatureMap(matrix, np.array(biases, np.float32)), np.array(slack[:: len(_OWN_PAST_ROWS)])
+
+
+def build_network(signals: int, features: int) -> Any:
+    """A trunk reads every feature. One branch, shared by all signals, reads the trunk and one signal's own block."""
+    dense, reshape, width = keras.layers.Dense, keras.layers.Reshape, Q["branch"]
+    x = keras.Input((features,))
+    trunk = dense(Q["trunk"], "relu", name="trunk")(x)
+    context = reshape((signals, width))(dense(signals * width, kernel_initializer="zeros", name="context")(trunk))
+    own = dense(width, name="own")(reshape((signals, features // signals))(x))
+    branch = dense(width, "relu", name="branch")(keras.ops.relu(context + own))
+    logits = dense(1, bias_initializer=keras.initializers.Constant(-3), name="head")(branch)
+    return keras.Model(x, reshape((signals,))(logits))
+
+
+class DefaultModel:
+    def __init__(self, feature_map: FeatureMap, signals: int) -> None:
+        self.feature_map = feature_map
+        self.network = build_network(signals, len(feature_map.bias))
+
+    def features(self, windows: Any) -> Any:
+        features = self.feature_map(Arrays, tf.clip_by_value(windows, *WINDOW_LIMITS))
+        return tf.clip_by_value(features, -FEATURE_LIMIT, FEATURE_LIMIT)
+
+    def logits(self, windows: Any) -> Any:
+        return self.network(self.features(windows))
+
+    def deployed(self) -> Any:
+        """The part that becomes the INT8 file."""
+        x = keras.Input(self.network.input_shape[1:], name="x")
+        return keras.Model({"x": x}, {"y": keras.ops.clip(self.network(x), -SCORE_LIMIT, SCORE_LIMIT)})
+
+    def losses(self, windows: Any, labels: Any, weights: Any) -> Any:
+        return tf.reduce_sum(weights * tf.nn.sigmoid_cross_entropy_with_logits(labels, self.logits(windows)), axis=1)
+
+    def _learner(self, rate: float, steps: int) -> Any:
+        """A function that takes one step for each batch in a stack of batches."""
+        variables = self.network.trainable_variables
+        schedule = keras.optimizers.schedules.CosineDecay(rate, steps)
+        if Q["opt"] == "muon":
+            optimizer = keras.optimizers.Muon(schedule, weight_decay=Q["decay"], exclude_layers=["head"])
+        else:
+            optimizer = keras.optimizers.AdamW(schedule, weight_decay=Q["decay"])
+        optimizer.build(variables)
+
+        @tf.function
+        def learn(windows: Any, labels: Any, weights: Any) -> None:
+            for step in tf.range(tf.shape(windows)[0]):
+                with tf.GradientTape() as tape:
+                    loss = tf.reduce_mean(self.losses(windows[step], labels[step], weights[step]))
+                    if Q["l1"]:
+                        loss += Q["l1"] * tf.reduce_sum(abs(self.network.get_layer("trunk").kernel))
+                optimizer.apply(tape.gradient(loss, variables), variables)
+
+        return learn
+
+    def fit(self, examples: Examples, steps: int) -> None:
+        learn = self._learner(Q["rate"], steps)
+        with tqdm(desc="training", total=steps, unit="step", disable=None, leave=False) as progress:
+            for _ in range(-(-steps // CHUNK_STEPS)):
+                batch = examples.sample(CHUNK_STEPS * BATCH)[:3]
+                learn(*(part.reshape(CHUNK_STEPS, BATCH, *part.shape[1:]) for part in batch))
+                progress.update(CHUNK_STEPS)
+
+    def harden(self, examples: Examples, held_out: Examples, recipe: Recipe) -> list[float]:
+        """Returns the share of shaped lies in held-out windows that get a positive logit, round by round."""
+        steps_per_round = 15 if recipe.name == "pgd" else 1
+        learn = self._learner(Q["rate"] / 10, recipe.rounds * steps_per_round)
+        objective = differentiate(lambda windows, labels: -tf.reduce_sum(labels * self.logits(windows), axis=1))
+        budget = np.float32(BUDGET if recipe.budget is None else recipe.budget)
+        method = "pgd" if recipe.name == "pgd" else "bim"
+
+        def attack(batch: Batch) -> Batch:
+            windows, labels, weights, holds = batch
+            shaped, lying = windows.copy(), holds.any(axis=(1, 2))
+            reach = budget * holds[lying]
+            start = windows[lying] + reach * examples.rng.uniform(-1, 1, reach.shape)
+            shaped[lying] = run_attack(
+                method,
+                lambda moved: objective(moved, labels[lying]),
+                windows[lying],
+                reach,
+                rng=examples.rng,
+                steps=5,
+                restarts=1,
+                start=start,
+            )
+            return shaped, labels, weights, holds
+
+        trial = held_out.sample(1000)
+        trial = tuple(part[trial[3].any(axis=(1, 2))] for part in trial)
+        return retrain(
+            recipe,
+            examples.sample,
+            attack,
+            lambda batch: learn(*(part[None] for part in batch[:3])),
+            lambda: float(np.mean(objective(*attack(trial)[:2])[0] < 0)),
+            steps_per_round=steps_per_round,
+        )

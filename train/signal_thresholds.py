@@ -1,0 +1,103 @@
+"""Thresholds from held-out driving, and the smallest lie that they let the INT8 model see."""
+
+from bisect import bisect_left
+from functools import partial
+
+import numpy as np
+
+from ..edge.signal_config import SignalConfig
+from ..edge.signal_detector import WARMUP_S
+from ..edge.signal_scorer import SCORE_LIMIT, SignalScorer
+from .signal_data import Ticks
+
+HELD_OUT_BLOCK_S = 15.0
+PEAK_BLOCK_S = 2.0  # about as long as one false alarm lasts
+LEAST_THRESHOLD = 1.0
+SIZES = (0.02, 0.03, 0.05, 0.07, 0.1, 0.15, 0.2, 0.3, 0.5)  # of the seen range
+PLACES, MOST_MISSES = 20, 2
+LIE_S = 2.0
+
+
+def held_out(ticks: Ticks, tick_s: float) -> np.ndarray:
+    """Every fifth block, so that both parts hold every kind of driving."""
+    block = min(round(HELD_OUT_BLOCK_S / tick_s), len(ticks.values) // 10)
+    return np.arange(len(ticks.values)) // block % 5 == 3
+
+
+def as_raws(config: SignalConfig, values: np.ndarray) -> np.ndarray:
+    """The model's units back to the raw values in frames."""
+    offsets, scales = zip(*((spec.offset, spec.scale) for spec in config.signals))
+    return (values * config.spans + config.origins - offsets) / scales
+
+
+def clean_scores(scorer: SignalScorer, ticks: Ticks, at: np.ndarray) -> np.ndarray:
+    """The INT8 model's scores at these rising ticks, less those in a warm-up."""
+    config, scores = scorer.config, []
+    raws, ages = as_raws(config, ticks.values), ticks.ages
+    for run in np.split(at, np.flatnonzero(np.diff(at) > 1) + 1):
+        first = max(run[0] - max(config.lags), ticks.starts[run[0]])
+        for tick in range(first, run[-1] + 1):
+            if tick == first or not ages[tick]:
+                scorer.restart(raws[tick])
+            step = scorer.step(raws[tick])
+            if tick >= run[0] and ages[tick] * config.tick_s >= WARMUP_S:
+                scores.append(step.copy())
+    return np.array(scores)
+
+
+def fit_thresholds(scores: np.ndarray, tick_s: float, false_alarms_per_hour: float) -> tuple[float, ...]:
+    """Minutes of driving cannot show a rate per hour, so an exponential tail is fitted to the scores' peaks."""
+    peaks = np.array(
+        [part.max(axis=0) for part in np.array_split(scores, max(len(scores) * tick_s // PEAK_BLOCK_S, 4))]
+    )
+    top = max(len(peaks) // 10, 3)
+    ordered = np.sort(peaks, axis=0)[::-1]
+    tail = np.maximum(ordered[:top].mean(axis=0) - ordered[top], 0.05)
+    per_hour = top * 3600 / (len(scores) * tick_s)  # of peaks above ordered[top]
+    # The scores are log odds, so one level for all catches the most. A signal that would use more than a third of
+    # the false alarms at that level gets a higher one.
+    own = ordered[top] + tail * np.log(3 * per_hour / false_alarms_per_hour)
+    for level in np.arange(LEAST_THRESHOLD, SCORE_LIMIT, 0.05):
+        thresholds = np.maximum(own, level)
+        if (per_hour * np.exp((ordered[top] - thresholds) / tail)).sum() <= false_alarms_per_hour:
+            break
+    return tuple(np.minimum(thresholds, SCORE_LIMIT - 1).round(2).tolist())
+
+
+def smallest_lies(scorer: SignalScorer, ticks: Ticks, at: np.ndarray) -> dict[str, list[float | None]]:
+    """For each signal, the least sudden offset and the least ramp that are caught in nine of ten held-out places.
+
+    Sizes are shares of the seen range; None if even half of it goes unseen.
+    """
+    config, length = scorer.config, round(LIE_S / scorer.config.tick_s)
+    thresholds, past = np.array(config.thresholds), max(config.lags)
+    fitting = at[at + length < len(ticks.values)]
+    fitting = fitting[ticks.ages[fitting + length] >= length + past]
+    if not len(fitting):
+        return {name: [None, None] for name in config.names}
+    scenes = []
+    for tick in fitting[np.linspace(0, len(fitting) - 1, PLACES).astype(int)]:
+        raws = as_raws(config, ticks.values[tick - past : tick + length])
+        scorer.restart(raws[0])
+        for row in raws[:past]:
+            scorer.step(row)
+        scenes.append((scorer.snapshot(), raws[past:]))
+
+    def is_seen(signal: int, shape: np.ndarray, size: float) -> bool:
+        spec, (low, high), misses = config.signals[signal], config.seen[signal], 0
+        middle = ((low + high) / 2 - spec.offset) / spec.scale
+        for snapshot, true in scenes:
+            forged = true.copy()
+            inwards = 1 if true[0, signal] < middle else -1
+            forged[:, signal] += np.rint(shape * inwards * size * (high - low) / abs(spec.scale))
+            scorer.restore(snapshot)
+            misses += not any((scorer.step(row) > thresholds).any() for row in forged)
+            if misses > MOST_MISSES:
+                return False
+        return True
+
+    shapes = (np.ones(length), np.linspace(0, 1, length))
+    return {
+        name: [(*SIZES, None)[bisect_left(SIZES, True, key=partial(is_seen, signal, shape))] for shape in shapes]
+        for signal, name in enumerate(config.names)
+    }
