@@ -29,7 +29,7 @@ WHEEL_KEY = CONFIG.wheels[0].key
 
 @cache
 def clean_drive(seconds=300):
-    """Wheel frames alone, at a steady speed, so that frames lost to a fault leave no step in it."""
+    """Wheel frames alone, on a motorway."""
     drive = simulate_drive(3, seconds, "motorway")
     return [frame for frame in drive.frames() if frame[1] == WHEEL_KEY]
 
@@ -223,6 +223,9 @@ class Adapter:
 
     def wait_open(self):
         wait_for(lambda: self.open, "the adapter to be opened")
+
+    def wait_closed(self):
+        wait_for(lambda: not self.open, "the adapter to be closed")
 
     def unplug(self):
         if not self._unplugged.is_set():
