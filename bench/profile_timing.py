@@ -12,8 +12,7 @@ import numpy as np
 from ..firmware_interface.errors import CanwardenError
 from ..firmware_interface.frames import Frame
 
-# In the order of an update. A detector may probe stages of other names; those are shown before the output.
-STAGES = ("decode", "features", "model", "trust", "signals decode", "signals features", "signals model")
+_PLACES = {"decode": 1, "features": 2, "model": 3, "trust": 4, "output": 5}  # other stages are shown before the output
 LONGEST_WAIT_S = 0.25  # a paced run does not sit out a gap in the log
 
 # Runs a module as `python -m` would, and then prints its peak memory in kB. On Linux, ru_maxrss would count the
@@ -80,8 +79,8 @@ class StageClock:
     """The engine's probe: adds up the time of each stage within an update."""
 
     def __init__(self) -> None:
-        self._spent_ns = dict.fromkeys(STAGES, 0)
-        self._updates_ns = {stage: array("q") for stage in STAGES}
+        self._spent_ns = dict[str, int]()
+        self._updates_ns = dict[str, array]()
 
     def probe(self, stage: str, function: Callable[..., Any]) -> Callable[..., Any]:
         spent_ns, clock = self._spent_ns, time.perf_counter_ns
@@ -102,7 +101,7 @@ class StageClock:
             self._spent_ns[stage] = 0
 
     def stages_us(self) -> dict[str, np.ndarray]:
-        stages = sorted(self._updates_ns, key=lambda stage: stage == "output")
+        stages = sorted(self._updates_ns, key=lambda stage: _PLACES.get(stage, 4.5))
         return {stage: np.asarray(self._updates_ns[stage]) / 1e3 for stage in stages if any(self._updates_ns[stage])}
 
 

@@ -150,6 +150,10 @@ def main() -> None:
     print(", ".join(f"{name} {value}" for name, value in machine().items()), end="\n\n")
     with tempfile.TemporaryDirectory() as scratch:
         race = Race(options, Path(scratch))
+        # Both sides start from cached bytecode, as an ordinary installation does.
+        os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+        os.environ["PYTHONPYCACHEPREFIX"] = str(race.folder / "bytecode")
+        race.scans(race.log(race.wheel_frames, 4), 1)
         show("Work", "canwarden", "baseline", "Against the target", None)
         print("|---|--:|--:|---|---|")
         for part in options.only:

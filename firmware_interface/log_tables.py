@@ -2,7 +2,7 @@
 
 import csv
 import re
-from binascii import a2b_base64
+from base64 import b64decode
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from operator import itemgetter
@@ -30,13 +30,17 @@ def _number(cell: str) -> float:
     return float(cell.replace(",", "."))
 
 
+def _whole(cell: str) -> int:
+    return int(cell.removesuffix(".0"))  # as pandas writes a column of whole numbers that has a gap
+
+
 def _flag(cell: str) -> bool:
-    return _FLAGS[cell.strip().lower()]
+    return _FLAGS[cell.strip().lower().removesuffix(".0")]
 
 
-def _byte_cells(cells: Cells, length: str, first: int) -> bytes:
-    size = int(length)
-    payload = bytes([int(cell, 16) for cell in cells[first : first + size]])
+def _byte_cells(cells: Cells, length: str, places: Sequence[int]) -> bytes:
+    size = _whole(length)
+    payload = bytes([int(cells[place], 16) for place in places[:size]])
     if len(payload) != size:
         raise ValueError
     return payload
@@ -65,10 +69,10 @@ class TableFormat:
             try:
                 key = key_of[identity(cells)]
                 if key is not None:
-                    frames.append((seconds(cells), key, payload(cells), channel(cells).strip()))
+                    frames.append((seconds(cells), key, payload(cells), channel(cells)))
                 last = cells
             except (ValueError, LookupError, OverflowError):
-                if "".join(cells).strip() and lines[done] not in self.header and not lines[done].startswith("#"):
+                if "".join(cells).strip() and lines[done] not in self.header and not lines[done].startswith("# "):
                     bad_lines += range(done, min(rows.line_num, len(lines) - 1))
             done = rows.line_num
         try:
@@ -76,6 +80,11 @@ class TableFormat:
         except (ValueError, LookupError, OverflowError):
             reached_s = None
         return Block(*zip(*frames))._replace(reached_s=reached_s, bad_lines=bad_lines)
+
+
+def _bus(place: int) -> Callable[[Cells], str]:
+    names = Memo(lambda cell: str(_whole(cell)))
+    return lambda cells: names[cells[place]]
 
 
 def _find_header(head: str, *needed: str) -> tuple[dict[str, int], dict[str, Any]]:
@@ -88,7 +97,7 @@ def _find_header(head: str, *needed: str) -> tuple[dict[str, int], dict[str, Any
                 if twice := [name for name in needed if names.count(name) > 1]:
                     raise Unreadable(f"two columns are named {twice[0]}; delete one")
                 at = {name: place for place, name in enumerate(names)}
-                channel = {"channel": itemgetter(at["bus"])} if "bus" in at else {}
+                channel = {"channel": _bus(at["bus"])} if "bus" in at else {}
                 return at, {"delimiter": delimiter, "header": lines[: number + 1], **channel}
     return {}, {}
 
@@ -99,7 +108,7 @@ def cabana(head: str) -> TableFormat | None:
         return None
     return TableFormat(
         identity=itemgetter(at["addr"]),
-        key=lambda cell: data_key(int(cell, 16 if "x" in cell.lower() else 10)),
+        key=lambda cell: data_key(int(cell, 16) if "x" in cell.lower() else _whole(cell)),
         seconds=lambda cells: _number(cells[at["time"]]),
         payload=lambda cells: bytes.fromhex(cells[at["data"]].lower().removeprefix("0x")),
         **layout,
@@ -110,13 +119,12 @@ def savvycan(head: str) -> TableFormat | None:
     at, layout = _find_header(head, "timestamp", "id", "extended", "len", "d1")
     if not at:
         return None
-    if any(at.get(f"d{byte + 1}", at["d1"] + byte) != at["d1"] + byte for byte in range(64)):
-        raise Unreadable("its columns D1, D2 and so on are out of order; put them side by side again")
+    places = [at.get(f"d{byte + 1}", at["d1"] + byte) for byte in range(64)]  # CAN FD rows run on past the header
     return TableFormat(
         identity=itemgetter(at["id"], at["extended"]),
         key=lambda cells: data_key(int(cells[0], 16), _flag(cells[1])),
-        seconds=lambda cells: int(cells[at["timestamp"]]) / 1e6,
-        payload=lambda cells: _byte_cells(cells, cells[at["len"]], at["d1"]),
+        seconds=lambda cells: _whole(cells[at["timestamp"]]) / 1e6,
+        payload=lambda cells: _byte_cells(cells, cells[at["len"]], places),
         **layout,
     )
 
@@ -131,8 +139,8 @@ def python_can_csv(head: str) -> TableFormat | None:
         return None if _flag(remote) or _flag(error) else data_key(int(can_id, 16), _flag(extended))
 
     def payload(cells: Cells) -> bytes:
-        data = a2b_base64(cells[at["data"]])
-        if len(data) < min(int(cells[at["dlc"]]), 8):
+        data = b64decode(cells[at["data"]].strip(), validate=True)
+        if len(data) < min(_whole(cells[at["dlc"]]), 8):
             raise ValueError
         return data
 
@@ -157,5 +165,5 @@ def hcrl_csv(head: str) -> TableFormat | None:
         identity=itemgetter(1),
         key=lambda cell: data_key(int(cell, 16), len(cell.strip()) > 4),
         seconds=lambda cells: _number(cells[0]),
-        payload=lambda cells: _byte_cells(cells, cells[2], 3),
+        payload=lambda cells: _byte_cells(cells, cells[2], range(3, 11)),
     )

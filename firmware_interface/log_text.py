@@ -85,7 +85,7 @@ def _recognise(head: str, no_more: bool) -> Recogniser | None:
             if bad_lines := form.parser(None)(head).bad_lines:
                 raise Unreadable(
                     f"it has a {name} header, but {_quote(head, 0, bad_lines[0])} and others like it are not frames; "
-                    "export it again with numeric ids, and times in full"
+                    "export it again with every column, numeric ids, and times as plain numbers"
                 )
             return recogniser
     return None
@@ -102,8 +102,9 @@ def _is_whole(line: str, before: str, form: TextFormat) -> bool:
     earlier, last = parse(before), parse(line + "\n")
     if not last.keys:
         return not last.bad_lines
-    if isinstance(form, LineFormat) and form.decimal_ids:
-        return False  # a byte itself may have lost digits
+    for longer in parse(line + "1\n").payloads:
+        if longer != last.payloads[0]:
+            return False  # its last number has room for another digit, so it may have lost one
     sizes = [len(payload) for key, payload in zip(earlier.keys, earlier.payloads) if key == last.keys[0]]
     return len(last.payloads[0]) >= (sizes[-1] if sizes else 8)
 

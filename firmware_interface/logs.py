@@ -1,6 +1,7 @@
 """Reading and writing log files. The content decides the format, not the name."""
 
 import gzip
+import io
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
@@ -12,6 +13,7 @@ from typing import Any
 from .errors import CanwardenError
 from .files import replacing
 from .frames import Frame, key_text
+from .log_binary import read_blf, read_mf4
 from .log_blocks import Block, Keys, Notice, Unreadable
 from .log_channels import OneChannel
 from .log_text import TEXT_FORMATS, UnknownFormat, read_text
@@ -85,13 +87,10 @@ def _blocks(file: Any, keys: Keys, warn: Notice, stack: ExitStack) -> Iterator[B
                 raise Unreadable(f"it cannot be unpacked ({error}); copy it again") from error
             break
     if magic.startswith(b"LOGG"):
-        from .log_binary import read_blf
-
         return read_blf(plain, keys, warn)
     if magic.startswith((b"MDF     ", b"UnFinMF ")):
-        from .log_binary import read_mf4
-
-        return read_mf4(file.name if plain is file and file.name and file.seekable() else plain, keys, warn)
+        on_disk = plain is file and file.name and file.seekable()
+        return read_mf4(file.name if on_disk else io.BytesIO(b"".join(_chunks(plain, warn))), keys, warn)
     return read_text(_chunks(plain, warn), keys, warn)
 
 
