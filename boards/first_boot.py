@@ -43,7 +43,7 @@ def read_text(volume: Volume, name: str) -> str:
 
 
 def recognise(volume: Volume) -> System:
-    names, issue = volume.names(), read_text(volume, "issue.txt").lower()
+    names, issue = set(map(str.lower, volume.names())), read_text(volume, "issue.txt").lower()
     if not {"config.txt", "cmdline.txt"} <= names:
         raise CanwardenError(
             f"{volume.path}: it has no config.txt and cmdline.txt; give the card's mounted boot partition (bootfs), "

@@ -14,10 +14,12 @@ from tqdm import tqdm
 from ..edge.bundle import open_bundle
 from ..edge.detector import Sinks
 from ..edge.engine import Engine
+from ..edge.reference import open_model
 from ..firmware_interface.errors import CanwardenError
 from ..firmware_interface.files import refuse_overwriting_inputs
 from .catalog import Board
 from .channels import Channel
+from .chores import MAX_COPY_BYTES
 from .first_boot import BOOKWORM_PYTHON, TRIXIE_PYTHON, first_boot_files, read_text, recognise
 from .installer import PAYLOAD_FOLDER, RESULTS_FOLDER, with_overlays
 from .payload import SUBFOLDERS, build_payload
@@ -25,7 +27,6 @@ from .volumes import Folder, Image, Volume
 
 JETPACK_6_PYTHON = "3.10"
 CLUSTER_BYTES = 32 * 1024  # the most that FAT wastes on a file
-RESULTS_ROOM_BYTES = 2**20
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -130,7 +131,9 @@ def plan_flash(
         if first_boot == "cloud-init":
             next_step += "\nIf this card has booted before without canwarden, flash it with --first-boot firstrun."
     bundle = open_bundle(bundle_path)
-    Engine(bundle, Sinks())  # a bundle that does not run should fail here, not in the car
+    Engine(bundle, Sinks())  # what the board would refuse should fail here, not in the car
+    for detector in bundle.detectors:
+        open_model(bundle, detector, None, steps=None)
     cpu, pythons = cpu or usual_cpu, sorted(set(pythons or usual_pythons))
 
     payload = build_payload(board, channels, bundle, cpu, pythons, max_disk_mb, notice)
@@ -138,7 +141,7 @@ def plan_flash(
     wanted |= {name: text.encode(errors="surrogateescape") for name, text in boot_texts.items()}
     writes = {name: content for name, content in wanted.items() if volume.read(name) != content}
     present = (f"{prefix}{folder}/{name}" for folder in SUBFOLDERS for name in volume.names(prefix + folder))
-    needed = RESULTS_ROOM_BYTES + sum(len(content) + CLUSTER_BYTES for content in writes.values())
+    needed = MAX_COPY_BYTES + sum(len(content) + CLUSTER_BYTES for content in writes.values())
     if writes and (free := volume.free_bytes()) < needed:
         raise CanwardenError(
             f"{target}: not enough free space ({needed / 1e6:.1f} MB needed, {free / 1e6:.1f} MB free); "
@@ -151,7 +154,7 @@ def plan_flash(
     return Plan(
         volume=volume,
         writes=writes,
-        removals=sorted(name for name in present if name not in wanted),
+        removals=sorted(name for name in present if name.lower() not in map(str.lower, wanted)),
         boot_files=tuple(boot_texts),
         summary="\n  ".join([summary, *map(str, channels)]),
         next_step=next_step,

@@ -175,9 +175,11 @@ class Installer:
                 write_if_changed(folder / name, (self.payload / name).read_bytes())
         _link(folder / "venv", os.path.relpath(environment, folder))
         try:
-            # The service cannot write bytecode, so these also compile what it imports.
-            _run(environment / "bin/python", "-I", "-m", "canwarden", "verify", folder / "bundle")
-            _run(environment / "bin/python", "-I", "-m", "canwarden.boards.chores", "rehearse", folder / "bundle")
+            program, bundle = (environment / "bin/python", "-I", "-m", "canwarden"), folder / "bundle"
+            _run(*program, "verify", bundle)
+            # A moment on a bus inside the process tries the service's own code. It also compiles it, which the
+            # service may not do for itself.
+            _run(*program, "run", "--bundle", bundle, "--interface=virtual", "--channel=trial", "--seconds=0.1")
         except Refused as error:
             write_if_changed(self.home / "refused", self.release.encode())
             raise Refused(f"the new release failed its check on this board: {error}") from error

@@ -30,7 +30,8 @@ UNPRIVILEGED = [
     *("CapabilityBoundingSet=", "RemoveIPC=yes", *SANDBOX),
 ]
 # In a car there is nobody to start it again, so it never gives up.
-NO_START_LIMIT, RESTART = "StartLimitIntervalSec=0", ["Restart=always", "RestartSec=2"]
+NO_START_LIMIT = "StartLimitIntervalSec=0"
+LOOP = ["Type=notify", "WatchdogSec=15", "Restart=always", "RestartSec=2"]
 AT_BOOT = ["WantedBy=multi-user.target"]
 
 
@@ -54,18 +55,19 @@ def _monitor(channels: Sequence[Channel], max_disk_mb: int) -> str:
     command = [f"{PROGRAM_PATH} run --bundle {CURRENT_PATH}/bundle --interface socketcan --channel {watched.name}"]
     command += [f"--out {TRIPS_PATH} --max-disk-mb {max_disk_mb} --summary-dir {SUMMARY_PATH}"]
     command += ["--ack"] * watched.ack + [f"--publish {channel.name}" for channel in published]
-    command += ["--allow-watched-bus"] * (watched in published)
+    command += ["--publish-on-watched-bus"] * (watched in published)
     links = dict.fromkeys(map(link_unit, (watched, *published)))
-    service = ["Type=notify", f"ExecStart={' '.join(command)}", "WatchdogSec=15", *RESTART, "Nice=-5", *UNPRIVILEGED]
+    service = [f"ExecStart={' '.join(command)}", *LOOP, "Nice=-5", *UNPRIVILEGED]
     return _unit(f"watch {watched.name}", [*_after(*links), NO_START_LIMIT], Service=service, Install=AT_BOOT)
 
 
 def _recorder(channel: Channel, max_disk_mb: int) -> str:
-    command = f"{CHORES} record {channel.name} {RECORDINGS_PATH}/{channel.name} {max_disk_mb}"
+    command = f"{PROGRAM_PATH} record --interface socketcan --channel {channel.name} --trips"
+    command += f" --out {RECORDINGS_PATH}/{channel.name} --max-disk-mb {max_disk_mb}{' --ack' * channel.ack}"
     return _unit(
         f"record {channel.name}",
         [*_after(link_unit(channel)), NO_START_LIMIT],
-        Service=[f"ExecStart={command}{' --ack' * channel.ack}", *RESTART, *UNPRIVILEGED],
+        Service=[f"ExecStart={command}", *LOOP, *UNPRIVILEGED],
         Install=AT_BOOT,
     )
 
@@ -119,6 +121,7 @@ def _boot_partition_units() -> dict[str, str]:
     mounted, script = f"RequiresMountsFor={BOOT_PATH}", f"{BOOT_PATH}/{PAYLOAD_FOLDER}/install.sh"
     copy = [
         *("Type=oneshot", f"ExecStart={CHORES} copy {SUMMARY_PATH} {BOOT_PATH}/{RESULTS_FOLDER}"),
+        "LogLevelMax=notice",  # or each run would add lines to the journal
         # Only root may write to the FAT partition.
         *("CapabilityBoundingSet=", f"ReadWritePaths={BOOT_PATH}", *SANDBOX),
     ]
@@ -132,7 +135,7 @@ def _boot_partition_units() -> dict[str, str]:
         "canwarden-copy.service": _unit("copy the results to the boot partition", [mounted], Service=copy),
         "canwarden-copy.timer": _unit(
             "copy the results to the boot partition when they have changed",
-            Timer=["OnActiveSec=45s", "OnUnitActiveSec=1min", "AccuracySec=5s"],
+            Timer=["OnActiveSec=20s", "OnUnitActiveSec=20s", "AccuracySec=5s"],
             Install=["WantedBy=timers.target"],
         ),
     }

@@ -88,7 +88,8 @@ class Image:
             )
         self._partition = f"{path.absolute()}@@{first_sector * SECTOR_BYTES}"
         listing = self._mtool("mdir", "-/", "-a", "-b", "::").decode(errors="replace").splitlines()
-        self._entries = {line.removeprefix("::/") for line in listing}  # a folder ends in a slash
+        # FAT ignores case. A folder ends in a slash.
+        self._entries = {line.removeprefix("::/").lower() for line in listing}
 
     def _mtool(self, tool: str, *arguments: str, content: bytes = b"") -> bytes:
         # In a session of its own, it can neither prompt nor be stopped by Ctrl-C in the middle of the FAT.
@@ -105,20 +106,22 @@ class Image:
         return {path.name for path in paths if path.parent == PurePosixPath(folder)}
 
     def read(self, name: str) -> bytes | None:
-        return self._mtool("mtype", f"::/{name}") if name in self._entries else None
+        return self._mtool("mtype", f"::/{name}") if name.lower() in self._entries else None
 
     def write(self, name: str, content: bytes) -> None:
         for folder in list(PurePosixPath(name).parents)[-2::-1]:
             if f"{folder}/" not in self._entries:
                 self._mtool("mmd", f"::/{folder}")
                 self._entries.add(f"{folder}/")
-        self._mtool("mcopy", "-D", "o", "-", f"::/{name}.partial", content=content)
-        self._mtool("mren", "-D", "o", f"::/{name}.partial", f"::/{name}")
-        self._entries.add(name)
+        # A short name in lower case, because mren would turn config.txt into CONFIG.TXT after a long one.
+        partial = f"::/{PurePosixPath(name).with_name('partial.tmp')}"
+        self._mtool("mcopy", "-D", "o", "-", partial, content=content)
+        self._mtool("mren", "-D", "o", partial, f"::/{name}")
+        self._entries.add(name.lower())
 
     def remove(self, name: str) -> None:
         self._mtool("mdel", f"::/{name}")
-        self._entries.discard(name)
+        self._entries.discard(name.lower())
 
     def free_bytes(self) -> int:
         free = re.search(rb"([\d ]+) bytes free", self._mtool("mdir", "::"))

@@ -1,0 +1,41 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from .link_options import ack_option, link_options
+from .options import PATH, interpreter_option
+
+
+@click.command("doctor")
+@click.option("--bundle", "bundle_path", type=PATH, help="Folder made by init or train.  [default: the installed one]")
+@link_options
+@ack_option
+@click.option("--seconds", type=click.FloatRange(0.5, 60), default=3.0, help="How long to listen.")
+@click.option("--out", type=PATH, help="Also write the diagnosis to this file.")
+@interpreter_option
+def command(
+    bundle_path: Path | None, ack: bool, seconds: float, out: Path | None, interpreter: str | None, **link: Any
+) -> None:
+    """Find what keeps a board or a bench from working.
+
+    It only listens, and exits 1 if something is wrong. On an installed board it needs no options.
+    """
+    from ..firmware_interface.link import leave_out_mf4
+
+    leave_out_mf4()
+    from ..boards.doctor import Doctor, conclusion
+    from ..firmware_interface.files import refuse_overwriting_inputs, replacing
+
+    doctor = Doctor(bundle_path, link, ack, seconds, interpreter)
+    refuse_overwriting_inputs([out], [doctor.bundle_path])
+    findings = []
+    for finding in doctor.findings():
+        click.echo(finding)
+        findings.append(finding)
+    click.echo(conclusion(findings))
+    if out:
+        with replacing(out) as file:
+            print(*findings, conclusion(findings), sep="\n", file=file)
+    if any(finding.result == "FAIL" for finding in findings):
+        raise SystemExit(1)
