@@ -17,7 +17,7 @@ from .evaluate_sources import Notice, Source, find_targets, guarded_specs
 from .inject_plan import plan_attacks
 from .labels import Label
 from .lies import Target
-from .scoring import TAIL_S, Score, alarm_series, score, score_alarm, scored_steps, within
+from .scoring import TAIL_S, Score, detector_steps, score, score_alarm, scored_steps, within
 from .scoring_curves import Curves, curves, on_steps, read_scores
 from .scoring_run import Run, Truth, only, run_attacked, run_engine
 
@@ -42,12 +42,12 @@ class Evaluation:
 
 
 def _ranked(
-    run: Run, detector: str, labels: Sequence[Label], from_s: float, without: Sequence[Label] = ()
+    run: Run, detector: str, truths: Sequence[Truth], from_s: float, without: Sequence[Label] = ()
 ) -> tuple[np.ndarray, np.ndarray]:
     """The raw score at each scored step, and whether it was under attack."""
-    times_s, values = run.scores[detector]
+    times_s, _, values = detector_steps(run, detector, truths)
     kept = scored_steps(times_s, from_s, without)
-    return values[kept], within(times_s[kept], labels)
+    return values[kept], within(times_s[kept], (truth.label for truth in truths))
 
 
 def _chosen(targets: list[Target], names: Sequence[str]) -> list[Target]:
@@ -117,7 +117,7 @@ def evaluate_injected(
                     findings.scores[kind] += score(
                         run, truths, detector, clean=clean, reference=source.reference, from_s=from_s
                     )
-                    ranked[detector, kind].append(_ranked(run, detector, [truth.label for truth in truths], from_s))
+                    ranked[detector, kind].append(_ranked(run, detector, truths, from_s))
                     progress()
     for (detector, kind), parts in ranked.items():
         result.detectors[detector].curves[kind] = curves(*map(np.concatenate, zip(*parts)))
@@ -182,16 +182,16 @@ def evaluate_labelled(
         for label in labels:
             (ours if not label.signals or set(label.signals) & set(guarded) else foreign).append(label)
         for kind, (own, others) in _by_kind(ours).items():
-            without = others + foreign
+            truths, without = list(map(Truth, own)), others + foreign
             findings.scores[kind] = score(
-                run, list(map(Truth, own)), detector, reference=source.reference, from_s=from_s, without=without
+                run, truths, detector, reference=source.reference, from_s=from_s, without=without
             )
-            findings.curves[kind] = curves(*_ranked(run, detector, own, from_s, without))
+            findings.curves[kind] = curves(*_ranked(run, detector, truths, from_s, without))
         if not findings.scores[ALL].steps:
             continue
         if rivals and len(bundle.detectors) > 1:
             raise CanwardenError(f"{bundle.path}: it has two detectors; choose with --detector which one to compare")
-        steps_s, alarm = alarm_series(run, detector, list(map(Truth, ours)))
+        steps_s, alarm, _ = detector_steps(run, detector, list(map(Truth, ours)))
         kept = scored_steps(steps_s, from_s, foreign)
         for path, threshold in rivals:
             name = f"./{path}" if str(path) in bundle.detectors else str(path)

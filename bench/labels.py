@@ -16,6 +16,7 @@ from .lies import Attack
 
 HEADER = ("start", "end", "kind", "signals", "sizes", "frames")
 FLAG_GAP_S = 1.0
+UNKNOWN_KIND = "attack"
 
 
 class Label(NamedTuple):
@@ -23,7 +24,7 @@ class Label(NamedTuple):
 
     start_s: float
     end_s: float
-    kind: str = "attack"
+    kind: str = UNKNOWN_KIND
     signals: tuple[str, ...] = ()  # MESSAGE.SIGNAL; empty if the source does not say
 
 
@@ -86,7 +87,7 @@ def _parse(path: Path, lines: Iterator[str], log: Path) -> tuple[list[Label], st
     if {"start", "end"} <= set(header):
         rows = csv.DictReader(lines, header, restval="")
         return [
-            _span(row["start"], row["end"], row.get("kind") or "attack", tuple(row.get("signals", "").split()))
+            _span(row["start"], row["end"], row.get("kind") or UNKNOWN_KIND, tuple(row.get("signals", "").split()))
             for row in rows
         ], "the spans in the labels file"
     merging = f"joined into one attack where they are at most {FLAG_GAP_S:g} s apart"

@@ -8,7 +8,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,7 +18,7 @@ from ..edge.wheel_config import CLASS_OF_MASK
 from ..firmware_interface.frames import Frame
 from .inject import GAP_S
 from .inject_plan import LEAST_SHARE, PAPER_KINDS
-from .labels import Label
+from .labels import UNKNOWN_KIND, Label
 from .lies import Attack
 from .scoring_run import Run, Truth, run_attacked, run_engine
 from .series import Series, held
@@ -27,13 +27,14 @@ HARMLESS_KPH = 1.5  # honest wheels differ by as much
 BRIEF_S = 0.25
 TAIL_S = 1.0
 _WHOLE_FRAME_KINDS = ("suppress", "flooding")  # they touch every signal of a message
+_LONGEST_SILENCE_S = 600.0  # a longer one is a jump of the clock
 _TICK_S = 2e-6  # logs round their times to a microsecond
 
 RULE = (
     "A step is under attack when its time lies in an attack's span, both ends included. "
     f"An attack is caught when the alarm is on at some step of its span, taken as at least {BRIEF_S:g} s long. "
     f"Steps more than {TAIL_S:g} s after the last attack are clean. A false alarm is one that starts on a clean step; "
-    f"alarms less than {TAIL_S:g} s apart are one."
+    f"alarms less than {TAIL_S:g} s apart are one. Where attacks may suppress frames, `stale` is an alarm too."
 )
 INJECTED_RULES = {
     "wheels": "A row is right when all four flags are. Outside the published kinds, a wheel that is off by less than "
@@ -216,25 +217,37 @@ def _episodes(events: Iterable[Event]) -> list[Label]:
 
 
 def _alarm_events(run: Run, detector: str, truths: Sequence[Truth]) -> list[Event]:
-    """Silence is an alarm only where frames were suppressed: elsewhere it is a gap in the log."""
-    suppressed = [truth.label for truth in truths if truth.label.kind == "suppress"]
-    events, counting_stale = [], False
-    for event in run.events:
-        if event.detector != detector:
-            continue
-        if event.kind == "stale" and event.event == "start":
-            counting_stale = any(label.start_s <= event.time <= label.end_s for label in suppressed)
-        if event.kind == "attack" or (event.kind == "stale" and counting_stale):
-            events.append(event)
-    return events
+    """Silence is an alarm, true or false, only in a log where frames may have been suppressed."""
+    may_suppress = any(truth.label.kind in ("suppress", UNKNOWN_KIND) for truth in truths)
+    kinds = ("attack", "stale") if may_suppress else ("attack",)
+    return [event for event in run.events if event.detector == detector and event.kind in kinds]
 
 
-def alarm_series(run: Run, detector: str, truths: Sequence[Truth] = ()) -> Series:
-    """A detector's steps, and whether its alarm was on at each. For signals, the run must hold scores."""
+class Steps(NamedTuple):
+    times_s: np.ndarray
+    alarm: np.ndarray
+    scores: np.ndarray
+
+
+def detector_steps(run: Run, detector: str, truths: Sequence[Truth] = ()) -> Steps:
+    """A detector's verdicts over time. For signals, the run must hold scores."""
+    times_s, scores = run.scores[detector]
     if detector == "wheels":
-        return run.times_s, run.alarm
-    times_s = run.scores[detector][0]
-    return times_s, within(np.maximum.accumulate(times_s), _episodes(_alarm_events(run, detector, truths)))
+        return Steps(run.times_s, run.alarm, scores)
+    events = _alarm_events(run, detector, truths)
+    silences = _episodes(event for event in events if event.kind == "stale")
+    if silences and len(times_s) > 1 and (gaps_s := np.diff(times_s)).min() > 0:
+        # No model runs while a message is missing. Those ticks must still be scored, for other detectors too.
+        tick_s = np.median(gaps_s)
+        unjudged_s = np.concatenate(
+            [
+                np.arange(span.start_s, min(span.end_s, span.start_s + _LONGEST_SILENCE_S, times_s[-1]), tick_s)
+                for span in silences
+            ]
+        )
+        at = np.searchsorted(times_s, unjudged_s)
+        times_s, scores = np.insert(times_s, at, unjudged_s), np.insert(scores, at, np.inf)
+    return Steps(times_s, within(np.maximum.accumulate(times_s), _episodes(events)), scores)
 
 
 def _true_masks(times_s: np.ndarray, wheels: Sequence[str], truths: Sequence[Truth]) -> tuple[np.ndarray, np.ndarray]:
@@ -273,7 +286,7 @@ def score(
 
     Steps before `from_s` are not scored, nor those that the attacks in `without` touch.
     """
-    times_s, alarm = alarm_series(run, detector, truths)
+    times_s, alarm, _ = detector_steps(run, detector, truths)
     kept = scored_steps(times_s, from_s, without)
     starts = sorted(event for event in _alarm_events(run, detector, truths) if event.event == "start")
     total, times_s = score_alarm(times_s, alarm, truths, starts, kept), times_s[kept]

@@ -100,6 +100,13 @@ def test_other_detectors_are_scored_on_the_same_steps(evaluate, folder):
     assert (deaf["roc_area"], deaf["caught"]) == (0.5, 0)
 
 
+def test_our_own_scores_file_gives_our_areas(evaluate, canwarden):
+    canwarden("scan", "forged.log", "--bundle", SHIPPED_PATH, "--scores", "ours.csv")
+    result = evaluate("forged.log", "--labels", "labels.csv", "--against", "ours.csv")
+    ours, again = (each["kinds"]["all"] for each in result["detectors"].values())
+    assert (again["roc_area"], again["pr_area"]) == pytest.approx((ours["roc_area"], ours["pr_area"]), abs=1e-4)
+
+
 def test_users_text_stays_text(canwarden, folder):
     spans = [f"{each.start_s},{each.end_s},{kind}" for each, kind in zip(ATTACKS, ("<img src=x>", "\x1b[2J"))]
     (folder / "odd.csv").write_text("\n".join(["start,end,kind", *spans]))

@@ -173,6 +173,13 @@ def test_labels_survive_a_round_trip(tmp_path):
     assert read_labels(tmp_path / "labels.csv", tmp_path)[0] == list(map(label_of, attacks))
 
 
+def test_syncan_labels_become_spans_in_seconds(tmp_path):
+    rows = [f"{int(2 <= at % 40 < 12)},{100 * at},id5,0.5" for at in range(80)]
+    (tmp_path / "test.csv").write_text("\n".join(["Label,Time,ID,Signal1", *rows]))
+    labels, _ = read_labels(tmp_path / "test.csv", tmp_path / "test.csv")
+    assert [label[:2] for label in labels] == [(0.2, 1.1), (4.2, 5.1)]
+
+
 @settings(max_examples=150, deadline=None, derandomize=True)
 @given(
     head=st.sampled_from([b"", b"start,end\n", b"Label,Time,ID\n", b"1.0,0a0,1,00,T\n", b'{"drive":']),

@@ -19,7 +19,9 @@ def during(*spans):
 
 
 def wheel_run(masks, speed_kph=50.0):
-    return Run(TIMES_S, masks > 0, masks, speed_kph + 0 * TIMES_S, [], {}, {"wheels": NAMES})
+    return Run(
+        TIMES_S, masks > 0, masks, speed_kph + 0 * TIMES_S, [], {"wheels": (TIMES_S, 1.0 * masks)}, {"wheels": NAMES}
+    )
 
 
 def forged(kind, wheel, start_s, end_s, error_kph):
@@ -65,14 +67,18 @@ def test_speed_errors_add_up_over_runs():
     assert (result + result).squared_error == pytest.approx(0.9)
 
 
-def test_silence_is_an_alarm_only_where_frames_were_suppressed():
+def test_silence_is_an_alarm_only_where_frames_may_be_suppressed():
+    names, ticks_s = ("M.A", "M.B", "M.C"), TIMES_S[~during((10.2, 12), (30, 33))]
     events = [
-        Event(time_s, event, "stale", "signals", ("M.A", "M.B", "M.C"), "")
+        Event(time_s, event, "stale", "signals", names, "")
         for time_s, event in ((10.2, "start"), (12, "end"), (30, "start"), (33, "end"))
     ]
-    run = Run(*[np.empty(0)] * 4, events, {"signals": (TIMES_S, 0 * TIMES_S)}, {"signals": ("M.A", "M.B", "M.C")})
+    run = Run(*[np.empty(0)] * 4, events, {"signals": (ticks_s, 0 * ticks_s)}, {"signals": names})
     result = score(run, [Truth(Label(10, 12, "suppress", ("M.A",)))], "signals")
-    assert (result.caught, result.named, result.false_alarms) == (1, 1, 0)
+    assert (result.caught, result.named, result.false_alarms) == (1, 1, 1)
+    assert result.attacked_alarm_steps == pytest.approx(180, abs=1)
+    result = score(run, [Truth(Label(10, 12, "plateau", ("M.A",)))], "signals")
+    assert (result.caught, result.false_alarms) == (0, 0)
 
 
 def test_areas_match_their_definitions():

@@ -76,7 +76,7 @@ def _fit(
         optimizer.apply(tape.gradient(loss, model.trainable_variables), model.trainable_variables)
 
     variables = [*model.variables, *optimizer.variables]
-    done, best_accuracy, best_weights = 0, -1.0, model.get_weights()
+    done, best_accuracy, best_weights = 0, 0.0, model.get_weights()
     name = f"paper-{hashlib.sha256(repr((settings, seed)).encode()).hexdigest()[:12]}.npz"
     if checkpoints and (checkpoints / name).is_file():
         with np.load(checkpoints / name) as stored:
@@ -90,6 +90,9 @@ def _fit(
         order = np.random.default_rng([seed, epoch]).permutation(len(training.x))
         for batch in order[: len(order) - len(order) % settings.batch].reshape(-1, settings.batch):
             step(training.x[batch], training.classes[batch])
+        if not all(np.isfinite(weights).all() for weights in model.get_weights()):
+            bar.update(epochs - epoch)  # a ReLU recurrence can blow up at the search's higher rates
+            break
         accuracy = _accuracy(predict, validation)
         if accuracy > best_accuracy:
             best_accuracy, best_weights = accuracy, model.get_weights()
