@@ -30,6 +30,7 @@ class LiveLoop:
         self.health = Health(self.counts, uptime_s())
         self.time_s = self.clock.at(uptime_s())
         self.watching = True
+        self._tick_s = 0.0
         self._link_episode = Episode("link", "link", self.emit)
         self.tallies = {name: Tally(kind, source, self.emit, what) for name, (kind, source, what) in TALLIES.items()}  # type: ignore[arg-type]
         self._write_tallies = {name: Tally("overrun", name, self.emit, "writes lost") for name in outputs.writers}
@@ -60,6 +61,7 @@ class LiveLoop:
             tally.end(self.time_s)
 
     def emit(self, event: Event, **extra: str) -> None:
+        self._tick_s = 0.0  # the rows that go with an event are written at once
         ago_s = max(0.0, self.clock.at(uptime_s()) - event.time)
         self.outputs.event(event._replace(time=event.time + self.clock.shift_s), ago_s, **extra)
 
@@ -71,7 +73,7 @@ class LiveLoop:
     def run(self, stop: threading.Event, seconds: float | None = None) -> None:
         """Work until `stop` is set or `seconds` have passed, then close the link and the outputs."""
         link, clock, watchdog = self.link, self.clock, Watchdog()
-        end_s, tick_s, last = uptime_s() + (seconds or float("inf")), 0.0, False
+        end_s, last = uptime_s() + (seconds or float("inf")), False
         self.outputs.log(self.opening_line())
         notify("READY=1")
         try:
@@ -87,8 +89,8 @@ class LiveLoop:
                 # Not the time now: after a stall, the frames of the meantime are still waiting in the queue.
                 self.time_s = clock.at(link.drained_s)
                 self.idle(now_s)
-                if now_s >= tick_s or last:
-                    tick_s = now_s + TICK_S
+                if now_s >= self._tick_s or last:
+                    self._tick_s = now_s + TICK_S
                     self.tick()
                     self.health.tick(now_s, bool(link.fault), self.watching)
                     self.outputs.flush(self.health, self.time_s + clock.shift_s)

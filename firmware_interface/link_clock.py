@@ -39,6 +39,8 @@ class SteadyClock:
     def runs(self, frames: list[Frame], earliest_s: float, latest_s: float, host_clock: bool) -> Iterator[list[Frame]]:
         """Put frames that arrived between two uptimes on the steady clock, in runs that share a `shift_s`."""
         tolerance_s = HOST_TOLERANCE_S if host_clock else ADAPTER_TOLERANCE_S
+        if frames and host_clock and not self._had_frame:  # these may have been waiting since before we began
+            self._last_s, self._earliest_s, self._latest_s = frames[0][0], earliest_s, latest_s
         least_s, most_s = max(0.0, earliest_s - self._latest_s), latest_s - self._earliest_s + tolerance_s
         run: list[Frame] = []
         for own_s, key, payload in frames:

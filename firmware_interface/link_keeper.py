@@ -4,7 +4,6 @@ import threading
 import time
 from collections import Counter
 
-from .errors import CanwardenError
 from .frames import Frame
 from .link import Link, LinkDown, LinkRequest, open_link
 from .link_clock import uptime_s
@@ -47,7 +46,7 @@ class KeptLink(Link):
         while not self._closed.wait(RETRY_S):
             try:
                 return self._adopt(open_link(self.request, self.counts))
-            except CanwardenError as error:
+            except Exception as error:  # whatever a half-plugged adapter raises, the retries must go on
                 self._cause = str(error)
 
     def read(self, timeout_s: float) -> list[Frame]:

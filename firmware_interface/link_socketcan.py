@@ -29,6 +29,7 @@ CLASSIC_BYTES, FD_BYTES, FD_BITRATE_SWITCH = 16, 72, 1
 FRAME_HEADER, TIMEVAL = struct.Struct("=IBB2x"), struct.Struct("@ll")
 QUEUE_BYTES = 4 << 20  # about 11,000 frames; without privilege, net.core.rmem_max caps it
 MAX_BATCH = 20_000
+INSPECT_S = 1.0  # some drivers read the chip over SPI to answer
 BITRATE_TOLERANCE = 0.02  # a controller's clock does not divide into every rate
 
 
@@ -139,6 +140,7 @@ class SocketLink(Link):
         self._ancillary_bytes = socket.CMSG_SPACE(TIMEVAL.size)
         self._drops = {self._ours: 0, self._others: 0}
         self._early: list[Frame] = []
+        self._inspect_s = 0.0
 
     def _drain(self, source: socket.socket, until_s: float, frames: list[Frame]) -> None:
         receive, ancillary_bytes = source.recvmsg, self._ancillary_bytes
@@ -215,9 +217,11 @@ class SocketLink(Link):
 
     def check(self) -> None:
         self._count_drops()
-        if not self.state.virtual:
-            state = inspect_link(self.name)
-            if state and state.state == "bus-off":
+        if self.state.virtual or uptime_s() < self._inspect_s:
+            return
+        self._inspect_s = uptime_s() + INSPECT_S
+        with suppress(OSError):
+            if (state := inspect_link(self.name)) and state.state == "bus-off":
                 raise LinkDown(f"{self.name} is bus-off")
 
     def close(self) -> None:

@@ -4,6 +4,7 @@ python-can's own reader takes a byte a call, wedges on a junk byte, and cannot m
 """
 
 import re
+import select
 import time
 from collections import Counter
 from contextlib import suppress
@@ -18,16 +19,16 @@ from .link_clock import uptime_s
 
 BITRATES = (10_000, 20_000, 50_000, 100_000, 125_000, 250_000, 500_000, 750_000, 1_000_000, 83_300)  # S0 to S9
 DATA_BITRATES = {2_000_000: b"Y2", 5_000_000: b"Y5"}
-REFUSED = b"\a"
+REFUSED, DONE = b"\a", re.compile(rb"[\r\a]")
 FRAME = re.compile(
     rb"(?:([tdbr])([0-7][0-9A-Fa-f]{2})|([TxDBR])([01][0-9A-Fa-f]{7}))([0-9A-Fa-f])((?:[0-9A-Fa-f]{2})*)"
 )
 REPLY = re.compile(rb"[zZ]?|[VvNF][0-9A-Za-z]{2,4}|.*canable.*", re.IGNORECASE)
 VERSION = re.compile(rb"(?i)canable.*\r|V\w{4}\r")
 NOT_TEXT = bytes([*range(0x20), *range(0x7F, 0x100)])
-MAX_LINE_BYTES, MAX_BATCH_BYTES = 160, 1 << 18
+MAX_LINE_BYTES, MAX_QUEUED_BYTES, MAX_BATCH_BYTES = 160, 256, 1 << 18
 BOOT_S = 2.0  # adapters built on an Arduino restart when the port is opened
-ANSWER_S = 0.5
+ANSWER_S, READ_S = 0.5, 0.02
 STALL_S = 0.03
 
 
@@ -96,8 +97,8 @@ def connect(request: LinkRequest, counts: Counter[str]) -> Link:
             name,
             baudrate=int(baud or options.get("tty_baudrate", 115_200)),
             rtscts=bool(options.get("rtscts")),
-            timeout=0.02,
-            write_timeout=1,
+            timeout=READ_S,
+            write_timeout=0,
             exclusive=True,
         )
     except ValueError as error:
@@ -117,7 +118,8 @@ class SerialLink(Link):
     def __init__(self, request: LinkRequest, counts: Counter[str], port: serial.SerialBase) -> None:
         super().__init__(request, counts)
         self._port, self._parser = port, LineParser(counts)
-        self._unread = b""
+        self._unread = self._unsent = b""
+        self._descriptor = getattr(port, "fd", None)
 
     def _receive(self) -> bytes:
         data = self._port.read(1)
@@ -126,9 +128,11 @@ class SerialLink(Link):
         return data
 
     def _ask(self, command: bytes, answer: re.Pattern[bytes], timeout_s: float) -> bytes:
-        self._port.write(command + b"\r")
-        deadline_s, heard = uptime_s() + timeout_s, b""
-        while not answer.search(heard) and uptime_s() < deadline_s:
+        self._unsent += command + b"\r"
+        self._flush()
+        deadline_s, heard, last = uptime_s() + timeout_s, b"", not timeout_s
+        while not (last or answer.search(heard)):
+            last = uptime_s() > deadline_s  # after a stall, the answer may be waiting
             heard += self._receive()
         return heard
 
@@ -139,16 +143,20 @@ class SerialLink(Link):
             while not (known := VERSION.search(heard := self._ask(b"C\rV", VERSION, ANSWER_S))):
                 if FRAME.search(heard) or uptime_s() > deadline_s:
                     break
-            self._receive()
-            self.drained_s = uptime_s()
+            if known:
+                self._receive()  # frames from before now may be from another bit rate
+                self.drained_s = uptime_s()
+            else:
+                self._unread = heard
             if b"canable" in heard.lower():  # it has no L, answers no command, and remembers its mode
-                self._port.write(b"\r".join([*rate_commands, b"M1" if listen else b"M0", b"O", b""]))
+                self._ask(b"\r".join([*rate_commands, b"M1" if listen else b"M0", b"O"]), DONE, 0)
                 return
             for command in (*rate_commands, b"L" if listen else b"O"):
-                self._unread = self._ask(command, re.compile(rb"[\r\a]"), 2 * ANSWER_S if known else 0)
-                if self._unread.startswith(REFUSED) and command == b"L":
+                answer = self._ask(command, DONE, 2 * ANSWER_S if known else 0)
+                self._unread += answer
+                if answer.startswith(REFUSED) and command == b"L":
                     raise CannotListenOnly(f"{self.name} has no listen-only mode; use other firmware, or, {ACK_HINT}")
-                if self._unread.startswith(REFUSED):
+                if answer.startswith(REFUSED):
                     raise CanwardenError(f"{self.name} refuses the command {command.decode()}; check --bitrate")
         except OSError as error:
             raise self._down() from error
@@ -173,19 +181,25 @@ class SerialLink(Link):
             self.drained_s = now_s
         return [(wall_s - step_s * (len(pairs) - place), *pair) for place, pair in enumerate(pairs, 1)]
 
+    def _flush(self) -> bool:
+        """Write what is left of the last line, if the port has room. pyserial's own write would wait for room."""
+        if self._unsent and (self._descriptor is None or select.select([], [self._descriptor], [], 0)[1]):
+            self._unsent = self._unsent[self._port.write(self._unsent) :]
+        return not self._unsent
+
     def send(self, key: int, payload: bytes) -> bool:
         try:
-            if self._port.out_waiting > MAX_LINE_BYTES * 4:
+            if not self._flush() or self._port.out_waiting > MAX_QUEUED_BYTES:
                 return False
-            self._port.write(frame_line(key, payload))
-        except serial.SerialTimeoutException:
-            return False
+            self._unsent = frame_line(key, payload)
+            self._flush()
         except OSError as error:
             raise self._down() from error
         return True
 
     def close(self) -> None:
         with suppress(OSError):
-            self._port.write(b"C\r")
+            self._unsent += b"C\r"
+            self._flush()
         with suppress(OSError):
             self._port.close()

@@ -152,6 +152,7 @@ class Adapter:
         self.commands, self.sent = [], []
         self.open = self.silent = self.ever_acknowledged = False
         self.peer = None  # another adapter on the same bus
+        self.stuck = threading.Lock()  # while a test holds it, the adapter takes nothing in
         self._rate_code = None
         self._ours, self._theirs = pty.openpty()
         tty.setraw(self._theirs)
@@ -171,8 +172,8 @@ class Adapter:
         while not self._unplugged.is_set():
             if select.select([self._ours], [], [], 0.05)[0]:
                 *lines, rest = (rest + os.read(self._ours, 4096)).split(b"\r")
-                for line in lines:
-                    self._write(self._obey(line))
+                with self.stuck:
+                    self._write(b"".join(map(self._obey, lines)))
 
     def _obey(self, line):
         canable = self.firmware == "canable"

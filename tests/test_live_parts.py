@@ -5,7 +5,13 @@ from collections import Counter
 
 import cantools
 import pytest
+from canwarden.bench.inject import inject
+from canwarden.bench.scoring_run import run_engine
+from canwarden.bench.simulator import START_S, simulate_drive
+from canwarden.edge.bundle import SHIPPED_PATH, open_bundle
 from canwarden.edge.clips import Clips
+from canwarden.edge.detector import Sinks
+from canwarden.edge.engine import Engine
 from canwarden.edge.events import Event
 from canwarden.edge.outputs import CSV_HEADER
 from canwarden.edge.service_health import Health
@@ -15,6 +21,7 @@ from canwarden.edge.trips import EVENTS, HEALTH, ROWS, read_trips
 from canwarden.edge.wheel_config import CLASS_MASKS, WHEELS
 from canwarden.firmware_interface.errors import CanwardenError
 from canwarden.firmware_interface.link_clock import SteadyClock, uptime_s
+from canwarden.firmware_interface.logs import read_log
 from canwarden.firmware_interface.verdict_frame import (
     DBC_PATH,
     DEFAULT_KEY,
@@ -28,6 +35,7 @@ from canwarden.firmware_interface.verdict_frame import (
 )
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from live_tools import lie
 
 DATABASE = cantools.database.load_file(DBC_PATH)
 SPEEDS = st.one_of(st.none(), st.floats(-50, 400), st.floats())
@@ -103,6 +111,28 @@ def test_a_clip_spans_its_alarms_on_one_clock():
     }
     assert names[0] == names[1] != names[2]
     assert times_s == {names[0]: list(range(1020, 1067)), names[2]: list(range(1120, 1162))}
+
+
+def test_a_clip_from_the_middle_of_a_trip_gives_its_alarm_again(tmp_path):
+    def put(name, text):
+        with (tmp_path / name).open("a") as clip:
+            clip.write(text)
+
+    def on_event(event):
+        if (event.kind, event.event) == ("attack", "start"):
+            alarms[clips.alarm(event.time)] = event
+
+    bundle, clips, alarms = open_bundle(SHIPPED_PATH), Clips("can0", put), {}
+    engine = Engine(bundle, Sinks(event=on_event))
+    for frame in inject(simulate_drive(3, 60, "motorway").frames(), [lie(START_S + 45, START_S + 47)]):
+        engine.feed(*frame)
+        clips.add([frame], 0.0)
+        clips.flush()
+    ((name, alarm),) = alarms.items()
+    frames = list(read_log(tmp_path / name))
+    assert (frames[0][0] - alarm.time, frames[-1][0] - alarm.time) == pytest.approx((-30, 10), abs=0.02)
+    again = next(event for event in run_engine(bundle, frames).events if event.kind == "attack")
+    assert again.signals == alarm.signals and again.time == pytest.approx(alarm.time, abs=0.05)
 
 
 def test_a_health_line_each_minute_says_how_it_was_spent():

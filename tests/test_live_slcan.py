@@ -22,6 +22,7 @@ from canwarden.firmware_interface.verdict_frame import DBC_PATH
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from live_tools import WHEEL_KEY, Adapter, Monitor, attacked_drive, clean_drive, lie, scan_rows, verdicts
+from rig import wait_for
 
 KEYS = st.one_of(st.integers(0, 0x7FF), st.integers(0, (1 << 29) - 1).map(lambda number: frame_key(number, True)))
 PAYLOADS = st.sampled_from(can.util.CAN_FD_DLC).flatmap(lambda size: st.binary(min_size=size, max_size=size))
@@ -163,6 +164,16 @@ def test_what_piled_up_during_a_stall_is_spread_over_it(adapter):
         times_s = [frame[0] for frame in link.read(0.01)]
     gaps_s = [later - earlier for earlier, later in zip(times_s, times_s[1:])]
     assert len(times_s) == 50 and min(gaps_s) > 0.009 and max(gaps_s) < 1.01 * min(gaps_s)
+
+
+def test_sending_to_an_adapter_that_takes_nothing_neither_waits_nor_tears_a_line(adapter):
+    with open_link(LinkRequest(settings=link_settings(adapter), mode="transmit")) as link:
+        adapter.wait_open()
+        with adapter.stuck:
+            queued = next(number for number in range(1 << 20) if not link.send(0x123, number.to_bytes(3, "big")))
+        wait_for(lambda: link.send(0x123, queued.to_bytes(3, "big")), "room")
+        wait_for(lambda: len(adapter.sent) > queued, "the frames")
+    assert adapter.sent == [b"t1233%06X" % number for number in range(queued + 1)]
 
 
 def test_record_finds_the_bit_rate_without_acknowledging(tmp_path, canwarden):
