@@ -143,10 +143,13 @@ def scan_log(
         def add_scores(time_s: float, detector: str, values: Sequence[float]) -> None:
             scores.add(time_s, detector, values)
 
-        sinks = Sinks(row=scan.rows.append, event=scan.take_event, notice=tell, scores=scan.scores and add_scores)
+        on_scores = add_scores if scan.scores else None
+        sinks = Sinks(row=scan.rows.append, event=scan.take_event, notice=tell, scores=on_scores)
         engine = Engine(bundle, sinks, interpreter)
         if scan.scores:
             scores = _ScoresCsv(scan.scores, engine)
+        if scan.csv and "wheels" not in engine.detectors:
+            notice(f"{bundle.path}: it watches no wheels, so the CSV will have no rows; use --events or --scores")
         end_s: float | None = None
 
         def after_stretch(bytes_read: int, reached_s: float | None) -> None:

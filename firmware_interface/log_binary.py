@@ -29,14 +29,14 @@ def _blocks(records: Iterable[Record], warn: Notice) -> Iterator[Block]:
             if record[1] is not None:
                 frames.append(record)
             if count % _RECORDS_PER_BLOCK == 0:
-                yield Block(*zip(*frames))._replace(reached_s=reached_s)
+                yield Block.of(frames, reached_s)
                 frames = []
     except Exception as error:  # the parsers raise whatever the damage happens to trip
         cause = ascii(str(error))[1:-1][:200] or type(error).__name__
         if reached_s is None:
             raise Unreadable(f"it is damaged before its first frame ({cause}); copy or export it again") from error
         warn(f"it is damaged or cut short after time {reached_s:.6f} ({cause}); the rest is left out")
-    yield Block(*zip(*frames))._replace(reached_s=reached_s)
+    yield Block.of(frames, reached_s)
 
 
 def _blf_records(file: Any, keys: Keys) -> Iterator[Record]:

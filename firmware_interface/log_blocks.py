@@ -1,6 +1,6 @@
 """What every log reader gives: the frames of one stretch of the file, as columns."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from itertools import compress
 from typing import Any, NamedTuple
 
@@ -19,6 +19,12 @@ class Block(NamedTuple):
     channels: Sequence[str] = ()  # empty names where the format has none
     reached_s: float | None = None  # the time of the last frame, wanted or not
     bad_lines: Sequence[int] = ()  # counted from 0 within the stretch
+
+    @classmethod
+    def of(cls, frames: Iterable[Sequence[Any]], reached_s: float | None, bad_lines: Sequence[int] = ()) -> "Block":
+        """From rows of (time_s, key, payload, channel)."""
+        times_s, keys, payloads, channels = list(zip(*frames)) or [()] * 4
+        return cls(times_s, keys, payloads, channels, reached_s, bad_lines)
 
     def where(self, kept: Sequence[bool]) -> "Block":
         columns: tuple[Sequence[Any], ...] = self[:4]

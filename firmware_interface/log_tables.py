@@ -64,7 +64,7 @@ class TableFormat:
 
     def _parse(self, lines: list[str], key_of: Memo) -> Block:
         identity, seconds, payload, channel = self.identity, self.seconds, self.payload, self.channel
-        rows, frames, bad_lines, done, last = _rows(lines, self.delimiter), [], [], 0, None
+        rows, frames, bad_lines, done, last = _rows(lines, self.delimiter), [], list[int](), 0, None
         for cells in rows:
             try:
                 key = key_of[identity(cells)]
@@ -79,7 +79,7 @@ class TableFormat:
             reached_s = seconds(last) if last else None
         except (ValueError, LookupError, OverflowError):
             reached_s = None
-        return Block(*zip(*frames))._replace(reached_s=reached_s, bad_lines=bad_lines)
+        return Block.of(frames, reached_s, bad_lines)
 
 
 def _bus(place: int) -> Callable[[Cells], str]:
