@@ -114,6 +114,8 @@ def _add_bumps(rng: Generator, motion: Motion, chassis: Chassis, speeds: np.ndar
             continue
         size_mps = min(rng.lognormal(-1.0, 0.75), 2.0) * min(1, 0.25 + speed_mps / 14) * rng.choice((-1, 1, 1))
         hertz, decay_s = rng.uniform(6, 17), rng.uniform(0.025, 0.11)
+        if speed_mps < 8 and rng.random() < 0.4:  # a kerb or a hump, taken slowly
+            hertz, decay_s = hertz / 3, 0.06 + decay_s
         ring = np.sin(2 * np.pi * hertz * age_s) * np.exp(-age_s / decay_s) * (age_s * hertz * 4).clip(0, 1)
         sides = rng.permutation([1, rng.choice((0, rng.random(), 1))])
         for wheel in range(4):

@@ -41,7 +41,13 @@ class Envelope:
         self.unexplained_kph = self.creep_kph = 0.0
 
     def check(
-        self, step_s: float, wheels_kph: Sequence[float], speed_kph: float, acceleration: float, yaw_kph: float | None
+        self,
+        step_s: float,
+        wheels_kph: Sequence[float],
+        speed_kph: float,
+        acceleration: float,
+        yaw_kph: float | None,
+        alarm: bool,
     ) -> Breach | None:
         left, right = front_excess(hypot, float, wheels_kph, self.wheelbase_per_track)
         blend = step_s / (step_s + LAG_S)
@@ -50,10 +56,14 @@ class Envelope:
             (left + right) / 2 - self.axle_kph,
             wheels_kph[3] - wheels_kph[2],
         )
+        if alarm and abs(left) + abs(right) + abs(side) < 0.6 * (
+            abs(self.twist_kph) + 2 * abs(self.axle_kph) + abs(self.side_kph)
+        ):
+            blend = 1.0  # a lie has ended: trust must not wait for the filter
         self.twist_kph += blend * twist
         self.axle_kph += blend * axle
         self.side_kph += blend * (side - self.side_kph)
-        self.shake_kph += blend * (abs(twist) - self.shake_kph)
+        self.shake_kph += blend * (abs(twist) * (blend < 1) - self.shake_kph)
         self.effort_kph_per_s = max(abs(acceleration), self.effort_kph_per_s * (1 - step_s))
         self.turns = (
             self.turns + step_s * self.side_kph / 36

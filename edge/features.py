@@ -13,12 +13,13 @@ TICKS_PER_KPH = 100
 TOP_TICKS = 400 * TICKS_PER_KPH
 WINDOW = 12  # updates
 FEATURE_SCALE = 1 / 128  # every feature lies between -1 and 1
-FEATURE_COUNT = 22  # those of `features`, then the period
+FEATURE_COUNT = 26  # those of `features`, then the period
 
 
 class Curves(NamedTuple):
     gap: Any
     change: Any
+    stir: Any
     level: Any
 
 
@@ -26,8 +27,9 @@ def curves(xp: Any) -> Curves:
     """Functions from ticks to features, over an array namespace."""
     return Curves(
         gap=lambda ticks: xp.arcsinh(ticks / 40) / 6,
+        change=lambda ticks: xp.arcsinh(ticks / 30) / 6,
         # The step at zero lets the model tell a frozen value from a nearly steady one.
-        change=lambda ticks: xp.arcsinh(ticks / 30) / 6.5 + xp.clip(ticks, -1, 1) / 14,
+        stir=lambda ticks: xp.arcsinh(xp.abs(ticks) / 10) / 6 + 0.6 * xp.clip(xp.abs(ticks), 0, 1) - 0.9,
         level=lambda ticks: xp.arcsinh(ticks / 100) / 3.5 - 0.95 + xp.clip(ticks, 0, 1) / 14,
     )
 
@@ -39,6 +41,7 @@ def period_feature(xp: Any, period_s: Any) -> Any:
 def features(
     gap: Any,
     change: Any,
+    stir: Any,
     level: Any,
     now: Sequence[Any],
     last: Sequence[Any],
@@ -50,13 +53,25 @@ def features(
     fl, fr, rl, rr = now
     last_fl, last_fr, last_rl, last_rr = last
     old_fl, old_fr, old_rl, old_rr = old
+    d_fl, d_fr, d_rl, d_rr = fl - last_fl, fr - last_fr, rl - last_rl, rr - last_rr
     return (
         gap[fl - fr], gap[rl - rr], gap[fl - rl], gap[fr - rr], gap[fl - rr], gap[fr - rl],
         gap[excess_left], gap[excess_right], gap[excess_left - excess_right],
-        change[fl - last_fl], change[fr - last_fr], change[rl - last_rl], change[rr - last_rr],
+        change[d_fl], change[d_fr], change[d_rl], change[d_rr],
+        stir[d_fl], stir[d_fr], stir[d_rl], stir[d_rr],
         gap[fl - old_fl], gap[fr - old_fr], gap[rl - old_rl], gap[rr - old_rr],
         level[fl], level[fr], level[rl], level[rr],
     )  # fmt: skip
+
+
+def view_from(wheel: int) -> np.ndarray:
+    """A matrix that picks out the features that concern one wheel, signed so that they rise with its speed."""
+    pairs = [(0, 1), (2, 3), (0, 2), (1, 3), (0, 3), (1, 2)]
+    others = (wheel ^ 1, wheel ^ 2, wheel ^ 3)
+    picks = [(pairs.index((min(wheel, other), max(wheel, other))), 1 if wheel < other else -1) for other in others]
+    picks += [(6 + wheel % 2, 1 if wheel < 2 else -1), (8, 1 if wheel in (0, 3) else -1)]
+    picks += [(first + wheel, 1) for first in (9, 13, 17, 21)] + [(FEATURE_COUNT - 1, 1)]
+    return np.stack([sign * np.eye(FEATURE_COUNT, dtype=np.float32)[index] for index, sign in picks], 1)
 
 
 def front_excess(

@@ -50,9 +50,12 @@ class Trust:
                 mask, check, self.evidence_logit_s = 0, "", 0.0
             elif all_four.held:
                 mask, check = ALL_FOUR, self.all_four_check
-        if self.breach and not mask:
-            mask = self.breach_mask
-        check = check or ("envelope" if self.breach else "frames" if self.added_frames else "")
+        if check and mask:
+            # The envelope speaks only where nothing else does, and then from its next look at the wheels.
+            self.breach, self.breach_mask = None, mask
+        elif self.breach:
+            mask, check = mask or self.breach_mask, "envelope"
+        check = check or ("frames" if self.added_frames else "")
 
         if check:
             self.alarm, self.check, self.clear_s = True, check, 0.0
@@ -64,7 +67,7 @@ class Trust:
 
     def set_breach(self, breach: Breach | None, logits: Sequence[int]) -> None:
         """The envelope knows how the wheels disagree but not who lies, so the model picks among its suspects."""
-        if breach and not self.breach:
+        if breach and not (self.alarm and self.breach_mask):
             self.breach_mask = max(SUSPECTS[breach.check], key=lambda mask: sum(logits[w] for w in WHEELS_IN[mask]))
         self.breach, self.busy = breach, True
 

@@ -26,7 +26,7 @@ class Scorer(NamedTuple):
 def make_scorer(model: Int8Model, config: WheelConfig) -> Scorer:
     if not (model.state_in and model.state_out) or model.y[2:] != (1 / STEPS_PER_LOGIT, 0):
         raise ValueError("wheels.tflite is not a model of the kind that `model` names")
-    gap, change, level = tables()
+    gap, change, stir, level = tables()
     wheelbase_per_track = config.wheelbase_per_track
     x, y, state_in, state_out = model.x.buffer, model.y.buffer, model.state_in.buffer, model.state_out.buffer
     invoke, pack, unpack = model.invoke, Struct(f"{FEATURE_COUNT}B").pack_into, Struct("5b").unpack
@@ -35,7 +35,7 @@ def make_scorer(model: Int8Model, config: WheelConfig) -> Scorer:
 
     def observe(now: Ticks) -> None:
         left, right = front_excess(hypot, floor, now, wheelbase_per_track)
-        pack(x, 0, *features(gap, change, level, now, window[-1], window[0], left, right) + period)
+        pack(x, 0, *features(gap, change, stir, level, now, window[-1], window[0], left, right) + period)
         window.append(now)
 
     def infer() -> tuple[int, ...]:

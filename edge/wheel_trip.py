@@ -210,7 +210,7 @@ class Trip:
         if not self.physics:
             return
         acceleration = recovery.acceleration_kph_per_s
-        breach = self.envelope.check(step_s, now, speed_kph, acceleration, yaw_kph)
+        breach = self.envelope.check(step_s, now, speed_kph, acceleration, yaw_kph, trust.alarm)
         if breach or trust.breach:
             trust.set_breach(breach, logits)
         if felt_kph_per_s is not None and (

@@ -9,14 +9,15 @@ from numpy.random import Generator
 from ..bench.simulator import random_car, simulate_drive
 from ..edge.features import TICKS_PER_KPH, TOP_TICKS, WINDOW
 
-DRIVE_UPDATES = 1536
+DRIVE_UPDATES = 2304
 FORGERIES_PER_DRIVE = 3
+HARD_SHARE = 0.12  # beyond what mixed driving has: wheelspin and ABS are brief, and hard to learn
 SHAPE_SHARES = {
     "offset": 0.26, "ramp": 0.27, "noise": 0.12, "gain": 0.08, "freeze": 0.12,
     "zero": 0.05, "constant": 0.03, "replay": 0.04, "alternate": 0.03,
 }  # fmt: skip
 # Four wheels that drift together look like any change of speed, so only sudden lies on all four can be taught.
-SUDDEN_SHAPES = ("offset", "offset", "offset", "noise", "zero", "constant", "alternate")
+SUDDEN_SHAPES = ("offset", "offset", "offset", "offset", "noise", "zero", "constant", "alternate")
 
 
 class Clean(NamedTuple):
@@ -30,6 +31,7 @@ class Batch(NamedTuple):
     ticks: np.ndarray  # [drive, WINDOW + update, wheel]
     forged: np.ndarray  # [drive, update, wheel]
     weights: np.ndarray  # like `forged`: how much that label counts
+    lies_kph: np.ndarray  # like `forged`: the size of the lie
     constants: np.ndarray  # [drive, (period_s, wheelbase_per_track)]
 
 
@@ -37,7 +39,7 @@ def simulated_clean(rng: Generator) -> Clean:
     seed = int(rng.integers(2**40, 2**41))  # far from any seed that a user types for a test drive
     chassis, sensors = random_car(seed)
     seconds = 1.08 * DRIVE_UPDATES / sensors.rate_hz / (1 - sensors.lost_share)
-    drive = simulate_drive(seed, seconds, "mixed", chassis, sensors)
+    drive = simulate_drive(seed, seconds, "hard" if rng.random() < HARD_SHARE else "mixed", chassis, sensors)
     assumed = chassis.wheelbase_m / chassis.track_m if rng.random() < 0.4 else 1.75
     return Clean(drive.wheels_kph[:DRIVE_UPDATES], seconds / len(drive.times_s), assumed, sensors.resolution_kph)
 
@@ -51,7 +53,7 @@ def _lie_kph(rng: Generator, shape: str, clean: Clean, span: slice, wheels: np.n
     true = clean.wheels_kph[span, wheels]
     age_s = (np.arange(len(true))[:, None] + rng.random()) * clean.period_s
     sign = rng.choice((-1, 1), p=(0.42, 0.58)) * np.ones(len(wheels))
-    if rng.random() < 0.2 and len(wheels) < 4:
+    if rng.random() < 0.2:
         sign *= rng.uniform(0.6, 1.4, len(wheels)) * rng.choice((-1, 1, 1), len(wheels))
     size = sign * _log_uniform(rng, 3.5 if len(wheels) == 4 else 1.7, 16 if rng.random() < 0.9 else 120)
     if shape == "ramp":
@@ -88,13 +90,18 @@ def _schedule(rng: Generator, period_s: float) -> Iterator[tuple[int, int, np.nd
                 busy_until[wheel] = start + rng.uniform(0.3, 1.4) / period_s
                 yield start, int(busy_until[wheel] - start), np.array([wheel])
         return
-    start = 0 if rng.random() < 0.08 else int(rng.uniform(0.2, 6) / period_s)
+    start = 0 if rng.random() < 0.1 else int(rng.uniform(0.2, 6) / period_s)
     while start < DRIVE_UPDATES:
         # With no onset to go by, three forged wheels cannot be told from one.
         count = rng.choice((1, 2, 3, 4), p=(0.42, 0.29, 0.22, 0.07)) if start else rng.choice((1, 1, 2))
         length_s = _log_uniform(rng, 0.3, 3) if count == 4 or rng.random() < 0.4 else _log_uniform(rng, 2.5, 20)
         yield start, int(length_s / period_s), rng.permutation(4)[:count]
         start += int((length_s + rng.uniform(0.5, 7)) / period_s)
+
+
+def with_window(ticks: np.ndarray) -> np.ndarray:
+    """As at the start of a trip, when the window is filled with the first update."""
+    return np.concatenate([ticks[:1].repeat(WINDOW, 0), ticks])
 
 
 def forge(rng: Generator, clean: Clean) -> Batch:
@@ -108,7 +115,7 @@ def forge(rng: Generator, clean: Clean) -> Batch:
             if len(wheels) == 4
             else rng.choice(list(SHAPE_SHARES), p=list(SHAPE_SHARES.values()))
         )
-        if shape == "ramp" and rng.random() < 0.55:
+        if shape == "ramp" and rng.random() < 0.65:
             wheels = wheels[:1]  # one wheel drifting is the simpler account of three drifting the other way
         lie_kph = _lie_kph(rng, shape, clean, span, wheels)
         if shape in ("offset", "ramp", "gain") and len(wheels) < 4:
@@ -126,7 +133,8 @@ def forge(rng: Generator, clean: Clean) -> Batch:
         weights[span, wheels] = ((harm_kph - 0.35) / 0.8).clip(0, 1)
     ticks = np.rint(wheels_kph * TICKS_PER_KPH).clip(0, TOP_TICKS - 1).astype(np.float32)
     constants = np.float32([clean.period_s, clean.wheelbase_per_track])
-    return Batch(np.concatenate([ticks[:1].repeat(WINDOW, 0), ticks]), forged, weights, constants)
+    lies_kph = abs(wheels_kph - clean.wheels_kph).astype(np.float32)
+    return Batch(with_window(ticks), forged, weights, lies_kph, constants)
 
 
 def forged_drives(rng: Generator, own: Sequence[Clean] = ()) -> Iterator[Batch]:
@@ -164,8 +172,8 @@ class Lanes:
             if self.positions[lane] + updates > self.ends[lane]:
                 self.drives[lane], self.positions[lane], self.ends[lane] = next(self.supply), 0, DRIVE_UPDATES
                 self.states[lane] = 0
-            at, (ticks, forged, weights, constants) = self.positions[lane], self.drives[lane]
+            at, (ticks, *labels, constants) = self.positions[lane], self.drives[lane]
             span = slice(at, at + updates)
-            stretches.append(Batch(ticks[at : span.stop + WINDOW], forged[span], weights[span], constants))
+            stretches.append(Batch(ticks[at : span.stop + WINDOW], *(label[span] for label in labels), constants))
             self.positions[lane] += updates
         return lanes, stack(stretches)

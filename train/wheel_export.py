@@ -10,7 +10,7 @@ from ..edge.reference import pack_reference
 from ..quantize import convert
 from ..quantize.weights import pack_weights
 from .wheel_data import forged_drives, stack
-from .wheel_model import LOGIT_LIMIT, STATE_SIZE, WheelModel, feature_sequence
+from .wheel_model import LOGIT_LIMIT, STATE_SIZE, WheelModel, WheelStep, feature_sequence
 
 SAMPLE_DRIVES = 48
 REFERENCE_DRIVES = 2
@@ -26,7 +26,7 @@ def export(model: WheelModel) -> dict[str, bytes]:
     for stretch in np.split(real_x, 32):
         samples.append((stretch[0], state.numpy()))
         _, state = sequence(stretch, state)
-    content = convert.to_int8(model, dict(zip(("x", "state"), map(np.concatenate, zip(*samples)))))
+    content = convert.to_int8(WheelStep(model), dict(zip(("x", "state"), map(np.concatenate, zip(*samples)))))
 
     # The references are the drives with the most changes of class, one after the other.
     busiest = np.argsort(abs(np.diff(batch.forged, axis=1)).sum((1, 2)))[-REFERENCE_DRIVES:]

@@ -12,8 +12,8 @@ from ..firmware_interface.files import replacing
 from .wheel_data import Batch, Clean, Lanes, forged_drives
 from .wheel_model import STATE_SIZE, WheelModel, feature_sequence, wheel_loss
 
-BATCH_DRIVES = 64
-STRETCH_UPDATES = 96
+BATCH_DRIVES = 40
+STRETCH_UPDATES = 128
 LANES = 512
 CHECKPOINT_STEPS = 1000
 
@@ -30,14 +30,18 @@ class Trainer:
         )
         self.optimizer.build(model.trainable_variables)
         self.learn = tf.function(self._learn, jit_compile=True)
+        self.run = tf.function(
+            lambda batch, states: model.sequence(feature_sequence(batch.ticks, batch.constants), states),
+            jit_compile=True,
+        )
 
-    def _learn(self, batch: Batch, states: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    def _learn(self, batch: Batch, states: tf.Tensor, shares: tf.Tensor | float = 1.0) -> tuple[tf.Tensor, tf.Tensor]:
         # Half the drives run with INT8's rounding, so that the float and the INT8 model behave alike.
         rounded = tf.cast(tf.range(states.shape[0]) % 2, tf.float32)[:, None]
         x = feature_sequence(batch.ticks, batch.constants)
         with tf.GradientTape() as tape:
             logits, states = self.model.sequence(x, states, rounded)
-            loss = tf.reduce_mean(wheel_loss(logits, batch.forged, batch.weights))
+            loss = tf.reduce_mean(shares * wheel_loss(logits, batch.forged, batch.weights))
         self.optimizer.apply(tape.gradient(loss, self.model.trainable_variables), self.model.trainable_variables)
         return loss, states
 
