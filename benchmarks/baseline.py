@@ -17,6 +17,7 @@ import can
 import cantools
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
+
 from canwarden.edge.published_recovery import make_recovery
 
 STEPS = 90

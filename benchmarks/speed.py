@@ -17,6 +17,8 @@ from pathlib import Path
 
 import baseline
 import numpy as np
+from speed_logs import looped, source, whole_bus
+
 from canwarden.bench.profile import Pipeline, accuracy, frozen_heap, machine
 from canwarden.bench.profile_timing import Process, spread, time_process, time_updates
 from canwarden.bench.profile_workload import first_seconds
@@ -24,7 +26,6 @@ from canwarden.edge.bundle import SHIPPED_PATH, open_bundle
 from canwarden.edge.wheel_config import WheelConfig
 from canwarden.firmware_interface.frames import EXTENDED_FLAG
 from canwarden.firmware_interface.logs import write_log
-from speed_logs import looped, source, whole_bus
 
 HERE = Path(__file__).parent
 DRIVE_S = 300
@@ -154,8 +155,7 @@ def main() -> None:
         os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
         os.environ["PYTHONPYCACHEPREFIX"] = str(race.folder / "bytecode")
         race.scans(race.log(race.wheel_frames, 4), 1)
-        show("Work", "canwarden", "baseline", "Against the target", None)
-        print("|---|--:|--:|---|---|")
+        print("| Work | canwarden | baseline | Against the target | Met |\n|---|--:|--:|---|---|")
         for part in options.only:
             getattr(race, part)()
         race.beside()

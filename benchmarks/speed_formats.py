@@ -14,9 +14,10 @@ from importlib.util import find_spec
 from pathlib import Path
 
 import can
+from speed_logs import looped, source, whole_bus
+
 from canwarden.edge.bundle import SHIPPED_PATH, open_bundle
 from canwarden.firmware_interface.logs import read_log
-from speed_logs import looped, source, whole_bus
 
 sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
 from log_writers import WRITERS

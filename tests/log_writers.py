@@ -6,6 +6,7 @@ import lzma
 from datetime import datetime, timezone
 
 import can
+
 from canwarden.firmware_interface.frames import EXTENDED_FLAG, key_text
 from canwarden.firmware_interface.logs import candump_line
 

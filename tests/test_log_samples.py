@@ -5,8 +5,9 @@ import sys
 from importlib.util import find_spec
 
 import pytest
-from canwarden.cli.main import cli
 from click.testing import CliRunner
+
+from canwarden.cli.main import cli
 
 if sys.version_info >= (3, 11):
     import tomllib

@@ -7,13 +7,14 @@ from pathlib import Path
 
 import can
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from log_writers import WRITERS
+
 from canwarden.firmware_interface.errors import CanwardenError
 from canwarden.firmware_interface.frames import EXTENDED_FLAG
 from canwarden.firmware_interface.log_text import MAX_LINE_CHARACTERS
 from canwarden.firmware_interface.logs import read_log, write_log
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from log_writers import WRITERS
 
 SIZES = {0x0AA: 8, 0x0A: 3, 0xAA0 | EXTENDED_FLAG: 8, 0x7FF: 0, 0x18FEF100 | EXTENDED_FLAG: 5}
 LINE = "(1.000000) can0 0AA#0011223344556677\n"

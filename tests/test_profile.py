@@ -2,6 +2,7 @@ import json
 import time
 
 import pytest
+
 from canwarden.bench.profile_timing import StageClock, time_process, time_updates
 from canwarden.bench.simulator import SPLIT_DBC_PATH
 from canwarden.edge.bundle import SHIPPED_PATH

@@ -7,6 +7,7 @@ import subprocess
 import sys
 
 import pytest
+
 from canwarden.bench.inject import inject, plan_attacks, wheel_targets
 from canwarden.bench.simulator import simulate_drive
 from canwarden.edge.bundle import SHIPPED_PATH, open_bundle
