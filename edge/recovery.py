@@ -1,13 +1,16 @@
 """The recovered speed: a weighted average of the trusted wheels, with weights chosen by class and by braking."""
 
 from collections.abc import Sequence
-from math import hypot
+from math import hypot, inf
 from typing import Any
 
 from .wheel_config import ALL_FOUR, CLASS_MASKS, CLASS_OF_MASK, FRONT, REAR, WHEELS_IN, WheelConfig
 
 BRAKING_KPH_PER_S = -2.5  # more than the engine and the air take off
 TRACK_M = 1.6
+SMOOTHING_S = 0.02
+SMOOTHED_FROM_KPH = 3.0
+SPIN_RISE_KPH_PER_S = 8.0
 _DRIVEN_WHEELS = {"front": FRONT, "rear": REAR, "all": 0, "unknown": 0}
 
 
@@ -57,12 +60,25 @@ class Recovery:
         self.tracked_kph: float | None = None
         self.mask = -1
         self.terms = (0.0,) * 5
+        self.period_s = 0.01
+        self.last_kph: float | None = None
+        self.gain, self.drift_kph, self.rise_kph = 1.0, 0.0, inf
 
     def speed(self, mask: int, fl: float, fr: float, rl: float, rr: float) -> float:
         if mask != self.mask:
             self._weigh(mask)
         w_fl, w_fr, w_rl, w_rr, turn_factor = self.terms
-        return (w_fl * fl + w_fr * fr + w_rl * rl + w_rr * rr) * turn_factor
+        kph = (w_fl * fl + w_fr * fr + w_rl * rl + w_rr * rr) * turn_factor
+        if self.last_kph and kph > SMOOTHED_FROM_KPH:
+            # Bumps shake the wheels and not the car. Looking ahead by the acceleration keeps the filter from lagging.
+            expected_kph = self.last_kph + self.drift_kph
+            step_kph = (kph - expected_kph) * self.gain
+            kph = expected_kph + (step_kph if step_kph < self.rise_kph else self.rise_kph)
+        self.last_kph = kph
+        return kph
+
+    def lose_track(self) -> None:
+        self.last_kph = self.tracked_kph = None
 
     def _weigh(self, mask: int) -> None:
         w_fl, w_fr, w_rl, w_rr = self.table[mask]
@@ -83,7 +99,7 @@ class Recovery:
     ) -> None:
         """Follow the car's acceleration and turning. `braking` and `lateral_kph` come from context signals, if any."""
         if self.tracked_kph is not None:
-            rate = min(max((speed_kph - self.tracked_kph) / step_s, -45), 30)
+            rate = min(max((speed_kph - self.tracked_kph) / step_s, -45), 22)
             self.acceleration_kph_per_s += (rate - self.acceleration_kph_per_s) * step_s / (step_s + 0.2)
         self.tracked_kph = speed_kph
         self.braking = self.acceleration_kph_per_s < BRAKING_KPH_PER_S if braking is None else braking
@@ -100,6 +116,15 @@ class Recovery:
             widest = widest_lateral_kph(speed_kph)
             share = min(max(wanted, -widest), widest) / speed_kph
             self.turn_share += (share - self.turn_share) * step_s / (step_s + lag_s)
+
+        self.gain, self.drift_kph = (
+            self.period_s / (self.period_s + SMOOTHING_S),
+            self.acceleration_kph_per_s * self.period_s,
+        )
+        # With only wheels that may be spinning left, follow their troughs.
+        lone_axle = ALL_FOUR ^ (FRONT if mask & FRONT == FRONT else REAR if mask & REAR == REAR else ALL_FOUR)
+        spinning = lone_axle and self.driven in (0, lone_axle) and self.acceleration_kph_per_s > 4
+        self.rise_kph = SPIN_RISE_KPH_PER_S * self.period_s if spinning else inf
 
         table = "braking" if self.braking else "traction"
         if self.acceleration_kph_per_s > 4:

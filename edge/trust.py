@@ -23,7 +23,7 @@ class Trust:
         self.alarm = False
         self.check = ""  # the one that holds the alarm
         self.named = 0  # the wheels that the alarm's event has last been told of
-        self.clear_s = 0.0
+        self.clear_s = self.all_distrusted_s = 0.0
         self.busy = False  # False while there is nothing to weigh, which is nearly always
         self.model_is_misled = False  # a long lie has ended, and the model would take that for the start of one
         self.all_four, self.all_four_check = AllFour(), "jump"
@@ -43,13 +43,16 @@ class Trust:
         check = "model" if evidence >= ALARM_EVIDENCE_LOGIT_S and mask else ""
         self.evidence_logit_s = min(evidence, ALARM_EVIDENCE_LOGIT_S)
 
-        all_four, self.model_is_misled = self.all_four, False
-        if self.physics and (all_four.watching or abs(now[0] - last[0]) > JUMP_KPH):
-            if all_four.step(now, last, max(step_s, self.period_s), mask == ALL_FOUR and self.alarm):
+        all_four, self.model_is_misled, known = self.all_four, False, self.all_distrusted_s > CLEAR_S
+        self.all_distrusted_s = self.all_distrusted_s + self.period_s if mask == ALL_FOUR else 0.0
+        if self.physics and (all_four.watching or abs(now[0] - last[0]) > JUMP_KPH or abs(now[2] - last[2]) > JUMP_KPH):
+            if all_four.step(now, last, max(step_s, self.period_s), self.alarm and mask > 0, known):
                 self.model_is_misled, self.all_four_check = True, "jump"
                 mask, check, self.evidence_logit_s = 0, "", 0.0
             elif all_four.held:
                 mask, check = ALL_FOUR, self.all_four_check
+            elif all_four.doubted:
+                mask = ALL_FOUR
         if check and mask:
             # The envelope speaks only where nothing else does, and then from its next look at the wheels.
             self.breach, self.breach_mask = None, mask
@@ -71,6 +74,6 @@ class Trust:
             self.breach_mask = max(SUSPECTS[breach.check], key=lambda mask: sum(logits[w] for w in WHEELS_IN[mask]))
         self.breach, self.busy = breach, True
 
-    def hold_all_four(self, expected_kph: float, doubt_kph: float) -> None:
-        self.all_four.hold(expected_kph, doubt_kph)
+    def hold_all_four(self, offset_kph: float) -> None:
+        self.all_four.hold(offset_kph)
         self.all_four_check, self.busy = "accelerometer", True

@@ -5,7 +5,12 @@ from collections.abc import Sequence
 from .trust import Trust
 from .wheel_config import ALL_FOUR, WHEELS_IN, WheelConfig
 
-_GAPS = {"twist": "between the diagonals", "axle": "between the axles", "side": "between the sides"}
+_GAPS = {
+    "twist": "between the diagonals",
+    "axle": "between the axles",
+    "side": "between the sides",
+    "yaw": "between the sides, beyond the yaw rate",
+}
 
 
 def describe_attack(
@@ -21,6 +26,6 @@ def describe_attack(
     else:
         received = ", ".join(f"{wheels_kph[wheel]:.2f}" for wheel in WHEELS_IN[forged or ALL_FOUR])
         if trust.all_four.held:
-            expected_kph = trust.all_four.anchor_kph
+            expected_kph = (sum(wheels_kph) - sum(trust.all_four.offsets_kph)) / 4
         reason = f"{trust.check}: received {received} km/h, expected about {expected_kph:.2f}"
     return [config.wheels[wheel].name for wheel in WHEELS_IN[forged or ALL_FOUR]], reason

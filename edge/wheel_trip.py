@@ -84,13 +84,14 @@ class Trip:
 
     def _set_period(self) -> None:
         clock = self.parts.clock
-        self.trust.period_s, self.timeout_s = clock.period_s, clock.timeout_s
+        self.trust.period_s = self.recovery.period_s = clock.period_s
+        self.timeout_s = clock.timeout_s
         self.parts.scorer.set_period(clock.period_s)
 
     def resume(self, gap_s: float) -> None:
         """Carry on after a short gap."""
         self.elapsed_s -= gap_s - self.trust.period_s
-        self.recovery.tracked_kph = None
+        self.recovery.lose_track()
         self._restart_model(forget=not self.trust.alarm)
         for message in self.parts.messages:
             message.restart()
@@ -154,8 +155,10 @@ class Trip:
         speed_kph = None if mask == ALL_FOUR else self.recover(mask, fl, fr, rl, rr)
         if speed_kph is not None:
             self.good_s, self.good_kph = time_s, speed_kph
-        elif time_s - self.good_s <= BRIDGE_S:
-            speed_kph = max(self.good_kph + self.recovery.acceleration_kph_per_s * (time_s - self.good_s), 0.0)
+        else:
+            self.recovery.lose_track()
+            if time_s - self.good_s <= BRIDGE_S:
+                speed_kph = max(self.good_kph + self.recovery.acceleration_kph_per_s * (time_s - self.good_s), 0.0)
         self.last = now
         self.elapsed_s += step_s
         self.until_review -= 1
@@ -195,7 +198,6 @@ class Trip:
         if added or trust.added_frames:
             trust.added_frames, trust.busy = added, True
         if mask == ALL_FOUR:
-            recovery.tracked_kph = None
             return
 
         braking = yaw_kph = lateral_kph = felt_kph_per_s = None
@@ -216,7 +218,7 @@ class Trip:
         if felt_kph_per_s is not None and (
             creep_kph := self.envelope.creep(step_s, speed_kph, acceleration, felt_kph_per_s)
         ):
-            trust.hold_all_four(speed_kph - creep_kph, abs(creep_kph) / 2)
+            trust.hold_all_four(creep_kph)
         if self.tyres.wants_samples and not self.faults and self.tyres.add(now, acceleration):
             self.ratios = tuple(ratio * own for ratio, own in zip(parts.config.ratios, self.tyres.corrections))
             self._restart_model()

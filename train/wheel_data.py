@@ -11,6 +11,7 @@ from ..edge.features import TICKS_PER_KPH, TOP_TICKS, WINDOW
 
 DRIVE_UPDATES = 2304
 FORGERIES_PER_DRIVE = 3
+SKEWED_SHARE = 0.07  # with a message for each axle, one may be an update behind the other
 HARD_SHARE = 0.12  # beyond what mixed driving has: wheelspin and ABS are brief, and hard to learn
 SHAPE_SHARES = {
     "offset": 0.26, "ramp": 0.27, "noise": 0.12, "gain": 0.08, "freeze": 0.12,
@@ -131,9 +132,13 @@ def forge(rng: Generator, clean: Clean) -> Batch:
         # A lie too small to see may be flagged or not, unless its neighbours in time give it away.
         harm_kph = abs(sent - true) + (abs(sent - true).mean() if shape in ("noise", "alternate") else 0)
         weights[span, wheels] = ((harm_kph - 0.35) / 0.8).clip(0, 1)
+    lies_kph = abs(wheels_kph - clean.wheels_kph).astype(np.float32)
+    if rng.random() < SKEWED_SHARE:
+        late = slice(0, 2) if rng.random() < 0.5 else slice(2, 4)
+        for values in (wheels_kph, forged, weights, lies_kph):
+            values[1:, late] = values[:-1, late].copy()
     ticks = np.rint(wheels_kph * TICKS_PER_KPH).clip(0, TOP_TICKS - 1).astype(np.float32)
     constants = np.float32([clean.period_s, clean.wheelbase_per_track])
-    lies_kph = abs(wheels_kph - clean.wheels_kph).astype(np.float32)
     return Batch(with_window(ticks), forged, weights, lies_kph, constants)
 
 

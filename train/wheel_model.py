@@ -62,9 +62,15 @@ def _cell(layers: dict[str, Any], x: tf.Tensor, state: tf.Tensor, snap: Snap) ->
     hidden = snap(tf.nn.relu6(dense("first", tf.concat([x, state], -1))), 0, 6)
     hidden = snap(tf.nn.relu6(dense("second", hidden)), 0, 6)
     each = tf.reshape(hidden, (-1, SECOND_UNITS))
-    gate = tf.reshape(tf.sigmoid(snap(dense("gate", each), -8, 8)), (-1, STATE_SIZE))
-    proposal = tf.reshape(tf.tanh(snap(dense("proposal", each), -4, 4)), (-1, STATE_SIZE))
-    return hidden, snap(snap(gate * proposal, -1, 1) + snap((1 - gate) * state, -1, 1), -1, 1)
+    gate, proposal = (tf.reshape(dense(name, each), (-1, STATE_SIZE)) for name in ("gate", "proposal"))
+    gate, proposal = snap(tf.sigmoid(snap(gate, -8, 8)), 0, 1), snap(tf.tanh(snap(proposal, -4, 4)), -1, 1)
+    # In this form the state is rounded only once a step, and stays exactly as it is while its gate is shut.
+    towards = snap(proposal - state, -1, 1)
+    return hidden, snap(state + snap(gate * towards, -1, 1), -1, 1)
+
+
+def _int8_step(low: float, high: float) -> float:
+    return (high - low) / (255 if high == 6 else 256)  # the range of ReLU6 includes its top
 
 
 class WheelModel(keras.Model):
@@ -113,13 +119,13 @@ class WheelModel(keras.Model):
         }
         return {name: (_int8_kernel(kernel), bias) for name, (kernel, bias) in layers.items()}
 
-    def sequence(self, x: tf.Tensor, state: tf.Tensor, rounded: tf.Tensor | float = 0.0) -> tuple[tf.Tensor, tf.Tensor]:
-        """Logits for [update, drive, feature], and the last state. Where `rounded` is 1, the state rounds as in INT8."""
+    def sequence(self, x: tf.Tensor, state: tf.Tensor, rounded: tf.Tensor | float = 1.0) -> tuple[tf.Tensor, tf.Tensor]:
+        """Logits for [update, drive, feature], and the last state. Where `rounded` is 1, values round as in INT8."""
 
         def snap(values: tf.Tensor, low: float, high: float) -> tf.Tensor:
-            if high != 1:  # the other roundings act as noise, which the model shrugs off; the state's can stall it
-                return values
-            return values + tf.stop_gradient(rounded * (tf.round(values * 128) / 128 - values))
+            step = _int8_step(low, high)
+            values = tf.clip_by_value(values, low, low + 255 * step)
+            return values + tf.stop_gradient(rounded * (tf.round(values * (1 / step)) * step - values))
 
         layers, start = self.unfolded(), (tf.zeros((tf.shape(state)[0], 4 * SECOND_UNITS)), state)
         hidden, states = tf.scan(lambda carried, step: _cell(layers, step, carried[1], snap), snap(x, -1, 1), start)
@@ -136,7 +142,7 @@ class WheelStep(keras.Model):
 
     def call(self, inputs: dict[str, tf.Tensor]) -> dict[str, tf.Tensor]:
         def snap(values: tf.Tensor, low: float, high: float) -> tf.Tensor:
-            return tf.quantization.fake_quant_with_min_max_args(values, low, high - (high - low) / 256 * (low < 0))
+            return tf.quantization.fake_quant_with_min_max_args(values, low, low + 255 * _int8_step(low, high))
 
         hidden, state = _cell(self.constants, snap(inputs["x"], -1, 1), snap(inputs["state"], -1, 1), snap)
         kernel, bias = self.constants["head"]

@@ -36,8 +36,8 @@ class Trainer:
         )
 
     def _learn(self, batch: Batch, states: tf.Tensor, shares: tf.Tensor | float = 1.0) -> tuple[tf.Tensor, tf.Tensor]:
-        # Half the drives run with INT8's rounding, so that the float and the INT8 model behave alike.
-        rounded = tf.cast(tf.range(states.shape[0]) % 2, tf.float32)[:, None]
+        # Most drives run with INT8's rounding. The rest keep the model from leaning on it.
+        rounded = tf.cast(tf.range(states.shape[0]) % 3 > 0, tf.float32)[:, None]
         x = feature_sequence(batch.ticks, batch.constants)
         with tf.GradientTape() as tape:
             logits, states = self.model.sequence(x, states, rounded)
