@@ -27,6 +27,11 @@ class _Span:
     end: Event | None = None
     end_s: float = 0.0
 
+    def signals_text(self) -> str:
+        """The reason speaks only of the signals at the start, so those named later stand apart."""
+        later = [name for name in (self.end or self.start).signals if name not in self.start.signals]
+        return ", ".join(self.start.signals) + (f"; later also {', '.join(later)}" if later else "")
+
 
 @dataclass(frozen=True)
 class _Plot:
@@ -146,7 +151,7 @@ class DriveReport:
                 duration_text(span.end_s - span.start_s) if span.end else "to the end",
                 Tag(span.start.kind, span.start.kind),
                 span.start.detector,
-                ", ".join(dict.fromkeys((*span.start.signals, *(span.end.signals if span.end else ())))),
+                span.signals_text(),
                 span.start.reason,
                 f"{span.start.time:.6f}",
             )

@@ -17,7 +17,7 @@ from .report_drive import DriveReport
 from .report_page import Figures, Link, Section, Table, Tag, Text, duration_text, write_page
 from .report_rows import read_rows
 
-DIAGNOSIS = "diagnosis.txt"
+NOTES = {"diagnosis.txt": "Last diagnosis", "install.txt": "Install"}  # what a board writes beside its trips
 EPISODES_LISTED = 5000  # of alarms, and of faults
 EVENT_DISORDER_S = 5.0  # two detectors' events are not always written in order of time
 
@@ -26,7 +26,7 @@ EVENT_DISORDER_S = 5.0  # two detectors' events are not always written in order 
 class Results:
     folder: Path
     trips: list[Trip]
-    diagnosis: Path | None
+    notes: dict[str, Path]  # by title
 
     @property
     def alarms(self) -> list[tuple[Trip, TripEpisode]]:
@@ -62,14 +62,13 @@ class Results:
 
 
 def _holds_results(folder: Path) -> bool:
-    return bool(trip_folders(folder)) or os.path.isfile(folder / DIAGNOSIS)
+    return bool(trip_folders(folder)) or any(os.path.isfile(folder / name) for name in NOTES)
 
 
 def read_results(folder: Path) -> Results:
     """`folder` holds trips, is one, or lies just above them, as a boot partition and a board's state folder do."""
     trips = read_trips(folder.resolve() if folder.name in ("", "..") and folder.is_dir() else folder)
-    diagnoses = [folder / DIAGNOSIS, folder.parent / "summary" / DIAGNOSIS]
-    if not trips and not diagnoses[0].is_file():
+    if not trips and not _holds_results(folder):
         below = [path for path in sorted(folder.iterdir()) if os.access(path, os.X_OK) and _holds_results(path)]
         below = [path for path in below if path.name == "trips"] or below  # `summary` is only a copy of it
         if len(below) == 1:
@@ -79,7 +78,9 @@ def read_results(folder: Path) -> Results:
         raise CanwardenError(
             f"{folder}: it has no trips; give the folder that `canwarden run --out` wrote, or a card's boot partition"
         )
-    return Results(folder, trips, next(filter(Path.is_file, diagnoses), None))
+    places = (folder.parent / "summary", folder)
+    notes = {title: at / name for name, title in NOTES.items() for at in places if (at / name).is_file()}
+    return Results(folder, trips, notes)
 
 
 def _clock_text(trip: Trip) -> str:
@@ -160,8 +161,8 @@ def _sections(results: Results, page: Path) -> Iterator[Section]:
     )
     if not results.drawn:  # the drive's own table has them
         yield _episode_table("Faults", results.faults, None, "")
-    if results.diagnosis:
-        yield Text("Last diagnosis", results.diagnosis.read_text("utf-8", "replace"))
+    for title, path in results.notes.items():
+        yield Text(title, path.read_text("utf-8", "replace"))
 
 
 def _drive(trip: Trip, on_file: Callable[[], object]) -> DriveReport:
@@ -187,7 +188,7 @@ def _drive(trip: Trip, on_file: Callable[[], object]) -> DriveReport:
 
 
 def write_results(results: Results, page: Path, on_file: Callable[[], object] = ignore) -> None:
-    refuse_overwriting_inputs([page], [results.diagnosis, *(trip.path for trip in results.trips)])
+    refuse_overwriting_inputs([page], [*results.notes.values(), *(trip.path for trip in results.trips)])
     title = str(results.folder)
     if results.drawn:
         _drive(results.trips[0], on_file).write(page, title, _sections(results, page))

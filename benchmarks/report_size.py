@@ -10,11 +10,12 @@ import tempfile
 import time
 from pathlib import Path
 
+from playwright.sync_api import sync_playwright
+
 from canwarden.bench.demo import SECONDS, run_demo
 from canwarden.bench.report_drive import DriveReport
 from canwarden.bench.report_rows import read_rows
 from canwarden.edge.events import Event
-from playwright.sync_api import sync_playwright
 
 MINUTES = (1, 60, 600)
 FLAGS = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"

@@ -4,6 +4,7 @@ import re
 
 import numpy as np
 import pytest
+
 from canwarden.bench import demo
 from canwarden.bench.simulator import simulate_drive
 from canwarden.edge.bundle import SHIPPED_PATH

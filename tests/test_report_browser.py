@@ -5,10 +5,11 @@ import shutil
 
 import numpy as np
 import pytest
+from playwright.sync_api import sync_playwright
+
 from canwarden.bench.report_drive import OVERVIEW_ROWS, DriveReport
 from canwarden.bench.report_page import Figures, Histogram, Lines, Link, Table, Text, write_page
 from canwarden.edge.events import Event
-from playwright.sync_api import sync_playwright
 
 FLAGS = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
 NAME = """</script><b>R&amp;D</b> <a href="x">"é"</a><!--"""

@@ -4,13 +4,14 @@ import tracemalloc
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
 from canwarden.bench import report_thinning
 from canwarden.bench.report_drive import EPISODES_LISTED, DriveReport
 from canwarden.bench.report_thinning import AXIS, SPEED, UNTRUSTED, Thinned
 from canwarden.bench.report_timing import Quality, Timeline
 from canwarden.edge.events import Event
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 
 def noisy_block(rows):

@@ -11,6 +11,7 @@ import sys
 from urllib.parse import unquote
 
 import pytest
+
 from canwarden.bench.report_rows import read_rows
 from canwarden.edge.bundle import SHIPPED_PATH
 from canwarden.edge.events import Event
@@ -130,7 +131,7 @@ def test_a_state_folder_gives_its_trips_and_the_diagnosis_beside_them(report, tr
     assert "trips 2," in output and "all is well" in page
 
 
-@pytest.mark.parametrize("name", ["diagnosis.txt", "trip-000001/events.jsonl"])
+@pytest.mark.parametrize("name", ["diagnosis.txt", "install.txt", "trip-000001/events.jsonl"])
 def test_a_board_that_never_watched_is_not_called_clean(report, tmp_path, name):
     (path := tmp_path / "board" / name).parent.mkdir(parents=True)
     path.touch()
