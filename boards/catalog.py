@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -83,7 +84,7 @@ def find_board(name: str) -> Board:
     return boards[name]
 
 
-def _rows() -> list[tuple[str, ...]]:
+def _rows() -> Sequence[tuple[str, ...]]:
     return [("--board", "Hardware", "Controller", "Channels", "FD", "Note")] + [
         (b.name, b.title, b.controller, ", ".join(b.channels), "yes" if b.fd else "no", b.note) for b in all_boards()
     ]

@@ -1,4 +1,4 @@
-"""Small jobs that a board's units run as root: python -m canwarden.boards.chores pins|copy ..."""
+"""Small jobs that a board's units and installer run as root: python -m canwarden.boards.chores pins|copy|trial ..."""
 
 import mmap
 import os
@@ -47,8 +47,21 @@ def copy_results(summary: Path, results: Path) -> None:
                 os.sync()  # the rename too, before the ignition goes off
 
 
+def try_engine(bundle_path: Path) -> None:
+    """Feed a standing car to the detectors, which `verify` only opens: a model may not fit the code around it."""
+    from ..edge.bundle import open_bundle
+    from ..edge.detector import Sinks
+    from ..edge.engine import Engine
+
+    engine = Engine(open_bundle(bundle_path), Sinks())
+    engine.feed_all((step / 100, key, bytes(64)) for step in range(200) for key in engine.keys)
+    engine.finish()
+
+
 if __name__ == "__main__":
     if sys.argv[1] == "pins":
         write_registers(Path(sys.argv[2]), sys.argv[3:])
+    elif sys.argv[1] == "trial":
+        try_engine(Path(sys.argv[2]))
     else:
         copy_results(Path(sys.argv[2]), Path(sys.argv[3]))

@@ -57,7 +57,7 @@ class Doctor:
             raise CanwardenError("canwarden is not installed as a service here; give --bundle and --channel")
         self.bundle_path = bundle_path or Path(CURRENT_PATH, "bundle")
         watch = installed.get("watch", {})
-        self.installed = {}
+        self.installed: dict[str, Any] = {}
         if watch and link["channel"] in (None, watch["channel"]) and link["interface"] in (None, "socketcan"):
             link = link | {"interface": "socketcan", "channel": watch["channel"]}
             link["bitrate"] = link["bitrate"] or watch["bitrate"]

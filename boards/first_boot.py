@@ -106,7 +106,7 @@ def _with_step(text: str, key: str, step: list[str]) -> str:
             return edited
     except yaml.YAMLError:
         pass
-    return "#cloud-config\n" + yaml.safe_dump(merged, sort_keys=False, allow_unicode=True)
+    return "#cloud-config\n" + yaml.safe_dump(merged, sort_keys=False)
 
 
 def _cloud_init_files(volume: Volume) -> dict[str, str]:

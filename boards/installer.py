@@ -175,11 +175,12 @@ class Installer:
                 write_if_changed(folder / name, (self.payload / name).read_bytes())
         _link(folder / "venv", os.path.relpath(environment, folder))
         try:
-            program, bundle = (environment / "bin/python", "-I", "-m", "canwarden"), folder / "bundle"
-            _run(*program, "verify", bundle)
+            module, bundle = (environment / "bin/python", "-I", "-m"), folder / "bundle"
+            _run(*module, "canwarden", "verify", bundle)
+            _run(*module, "canwarden.boards.chores", "trial", bundle)
             # A moment on a bus inside the process tries the service's own code. It also compiles it, which the
             # service may not do for itself.
-            _run(*program, "run", "--bundle", bundle, "--interface=virtual", "--channel=trial", "--seconds=0.1")
+            _run(*module, "canwarden", "run", "--bundle", bundle, "-i", "virtual", "-c", "trial", "--seconds=0.1")
         except Refused as error:
             write_if_changed(self.home / "refused", self.release.encode())
             raise Refused(f"the new release failed its check on this board: {error}") from error

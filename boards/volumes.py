@@ -5,6 +5,7 @@ import re
 import shutil
 import struct
 import subprocess
+import tempfile
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import Protocol
@@ -91,10 +92,10 @@ class Image:
         # FAT ignores case. A folder ends in a slash.
         self._entries = {line.removeprefix("::/").lower() for line in listing}
 
-    def _mtool(self, tool: str, *arguments: str, content: bytes = b"") -> bytes:
+    def _mtool(self, tool: str, *arguments: str) -> bytes:
         # In a session of its own, it can neither prompt nor be stopped by Ctrl-C in the middle of the FAT.
         done = subprocess.run(
-            [tool, "-i", self._partition, *arguments], input=content, capture_output=True, start_new_session=True
+            [tool, "-i", self._partition, *arguments], input=b"", capture_output=True, start_new_session=True
         )
         if done.returncode:
             cause = " ".join(done.stderr.decode(errors="replace").split())
@@ -113,10 +114,9 @@ class Image:
             if f"{folder}/" not in self._entries:
                 self._mtool("mmd", f"::/{folder}")
                 self._entries.add(f"{folder}/")
-        # A short name in lower case, because mren would turn config.txt into CONFIG.TXT after a long one.
-        partial = f"::/{PurePosixPath(name).with_name('partial.tmp')}"
-        self._mtool("mcopy", "-D", "o", "-", partial, content=content)
-        self._mtool("mren", "-D", "o", partial, f"::/{name}")
+        with tempfile.TemporaryDirectory() as scratch:  # a pipe would give it half a file if this process died
+            Path(scratch, "file").write_bytes(content)
+            self._mtool("mcopy", "-D", "o", str(Path(scratch, "file")), f"::/{name}")
         self._entries.add(name.lower())
 
     def remove(self, name: str) -> None:

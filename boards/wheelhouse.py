@@ -55,7 +55,7 @@ def own_wheel() -> tuple[str, bytes]:
         "METADATA": metadata,
         "WHEEL": ["Wheel-Version: 1.0", "Generator: canwarden", "Root-Is-Purelib: true", "Tag: py3-none-any"],
         "entry_points.txt": ["[console_scripts]", *(f"{e.name} = {e.value}" for e in installed.entry_points)],
-        "LICENSE": (installed.read_text("licenses/LICENSE") or "").splitlines(),
+        "licenses/LICENSE": (installed.read_text("licenses/LICENSE") or "").splitlines(),
     }
     files = dict(sorted(_package_files()))
     files |= {f"{stem}.dist-info/{name}": "\n".join([*lines, ""]).encode() for name, lines in info.items()}
