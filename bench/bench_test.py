@@ -47,7 +47,7 @@ class Limits(NamedTuple):
 
 
 class Update(NamedTuple):
-    """A sent frame that completes an update of the four wheels."""
+    """A wheel frame as it was sent. Of wheels in two messages, either may be the one that gets the verdict."""
 
     time_s: float  # on the drive's clock
     sent_s: float
@@ -135,7 +135,7 @@ def _detection_checks(
 
 
 def _link_checks(result: BenchResult, updates: int, limits: Limits) -> list[Check]:
-    lost = updates - len(result.answered)
+    lost = max(0, updates - len(result.answered))
     losses = Check(
         "lost frames", lost <= limits.lost, f"{lost} of {updates} updates had no verdict (at most {limits.lost})"
     )
@@ -156,7 +156,7 @@ def _start_monitor(
     verdicts: list[tuple[float, Verdict]],
     interpreter: str | None,
 ) -> None:
-    def keep(row: Row, source: bytes, signal_alarm: bool) -> None:
+    def keep(row: Row, source: Frame, signal_alarm: bool) -> None:
         verdicts.append((time.perf_counter(), verdict_of(row, source, signal_alarm)))
 
     service, stop = Service(bundle, settings, ack=True, interpreter=interpreter, on_verdict=keep), threading.Event()
@@ -191,14 +191,11 @@ def run_bench(
     verdicts: list[tuple[float, Verdict]] = []
 
     def on_send(frame: Frame, sent_s: float) -> None:
-        time_s, key, payload = frame
-        if key not in wheel_keys:
-            return
-        if due and time_s == due[0]:
-            updates.append(Update(due.popleft(), sent_s, source_tag(payload)))
+        if frame[1] in wheel_keys:
+            updates.append(Update(frame[0], sent_s, source_tag(frame)))
+        while due and due[0] <= frame[0]:
+            due.popleft()
             bar.update()
-        elif updates and time_s == updates[-1].time_s:  # two messages with one stamp: the later completes it
-            updates[-1] = Update(time_s, sent_s, source_tag(payload))
 
     with ExitStack() as stack:
         link = stack.enter_context(open_sender(wiring.sender, wiring.verdict_key, wiring.allow_busy, stop, notice))
@@ -219,6 +216,6 @@ def run_bench(
         verdicts = [(came_s, sound[0]) for came_s, payload in reader.verdicts if (sound := unpack_verdict(payload))]
     result = BenchResult([], played, match(updates, verdicts), float(expected.times_s[0]))
     result.checks.extend(
-        _detection_checks(result, expected, truths, attacks) + _link_checks(result, len(updates), limits)
+        _detection_checks(result, expected, truths, attacks) + _link_checks(result, len(expected.times_s), limits)
     )
     return result

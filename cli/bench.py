@@ -18,7 +18,9 @@ from .options import PATH, interpreter_option, notice, seed_option
 @click.option("--second-interface", help="The second adapter's interface. [default: the same as --interface]")
 @click.option("--second-bitrate", type=RATE, help="The second adapter's bit rate. [default: --bitrate]")
 @publish_id_option
-@click.option("--attack", "kinds", multiple=True, metavar="KIND", help="Repeatable. [default: offset, majority, zero]")
+@click.option(
+    "--attack", "--kind", "kinds", multiple=True, metavar="KIND", help="Repeatable. [default: offset, majority, zero]"
+)
 @click.option("--seconds", type=DRIVE_SECONDS, help="Length of the drive. [default: all of LOG, or 30]")
 @click.option("--max-lost", type=click.IntRange(min=0), default=0, help="Updates that may go without a verdict.")
 @click.option("--max-latency-ms", type=click.FloatRange(min=0), default=50.0, help="Limit on the 99th percentile.")

@@ -11,7 +11,12 @@ from .options import PATH, notice, seed_option
 @click.argument("log", type=PATH, required=False)
 @link_options
 @click.option(
-    "--attack", "kinds", multiple=True, metavar="KIND", help="Forge frames, with a kind that inject has. Repeatable."
+    "--attack",
+    "--kind",
+    "kinds",
+    multiple=True,
+    metavar="KIND",
+    help="Forge frames, with a kind that inject has. Repeatable.",
 )
 @click.option("--bundle", "bundle_path", type=PATH, help="The car to attack or simulate. [default: the simulated car]")
 @click.option("--seconds", type=DRIVE_SECONDS, help="Length of the drive. [default: all of LOG, or 30]")

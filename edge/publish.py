@@ -4,7 +4,7 @@ from collections import deque
 from dataclasses import dataclass
 
 from ..firmware_interface.errors import CanwardenError
-from ..firmware_interface.frames import key_text
+from ..firmware_interface.frames import Frame, key_text
 from ..firmware_interface.link import LinkSettings
 from ..firmware_interface.link_clock import uptime_s
 from ..firmware_interface.link_keeper import KeptLink
@@ -37,8 +37,8 @@ class PublishOptions:
             )
 
 
-def verdict_of(row: Row, source: bytes, signal_alarm: bool) -> Verdict:
-    """`source` is the payload that completed the row."""
+def verdict_of(row: Row, source: Frame, signal_alarm: bool) -> Verdict:
+    """`source` is the frame that completed the row."""
     _, state, untrusted, speed_kph = row[:4]
     return Verdict(state, speed_kph, CLASS_OF_MASK[untrusted], untrusted, signal_alarm, source_tag(source))
 
@@ -69,7 +69,7 @@ class Publisher:
         elif not self.fault:
             self.unsent += 1
 
-    def on_row(self, row: Row, source: bytes, age_s: float) -> None:
+    def on_row(self, row: Row, source: Frame, age_s: float) -> None:
         if row[1] != "stale" and age_s <= MAX_AGE_S:
             self._send(verdict_of(row, source, self.signal_alarm))
         elif not self._stale:

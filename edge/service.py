@@ -48,9 +48,9 @@ class Service(LiveLoop):
         publish: PublishOptions | None = None,
         interpreter: str | None = None,
         log: Callable[[str], object] = ignore,
-        on_verdict: Callable[[Row, bytes, bool], object] | None = None,
+        on_verdict: Callable[[Row, Frame, bool], object] | None = None,
     ) -> None:
-        """`on_verdict` is given each row, the payload that completed it, and whether the signals alarm is on."""
+        """`on_verdict` is given each row, the frame that completed it, and whether the signals alarm is on."""
         if publish:
             publish.check(bundle, settings)
         self._notice, self._on_verdict = log, on_verdict
@@ -85,7 +85,8 @@ class Service(LiveLoop):
         self._publish_episode = Episode("link", "publish", self.emit)
         self._untold, self._told_unfed = dict(ODD_FRAMES), False
         self._open = {(kind, name): 0 for kind in ("attack", "stale") for name in ("wheels", "signals")}
-        self._payload, self._arrived_s = b"", 0.0
+        self._frame: Frame = (0.0, 0, b"")
+        self._arrived_s = 0.0
         self.row: Row | None = None
         self.latency_s = 0.0
 
@@ -106,10 +107,10 @@ class Service(LiveLoop):
             if key not in noted:
                 continue
             if key in keys:
-                self._payload, self._arrived_s = payload, time_s + to_arrival_s
+                self._frame, self._arrived_s = (time_s, key, payload), time_s + to_arrival_s
                 feed(time_s, key, payload)
                 if key in self._guarded:
-                    self._count_update(key, time.perf_counter() - self._arrived_s)
+                    self._count_update(key, payload, time.perf_counter() - self._arrived_s)
             elif key in self._lookalikes:
                 self.counts["lookalike_frames"] += 1
             elif self.publisher:
@@ -117,8 +118,8 @@ class Service(LiveLoop):
         if self._clips:
             self._clips.add(frames, self.clock.shift_s)
 
-    def _count_update(self, key: int, latency_s: float) -> None:
-        if key in self._wheel_decoders and not any(decode(self._payload) for decode in self._wheel_decoders[key]):
+    def _count_update(self, key: int, payload: bytes, latency_s: float) -> None:
+        if key in self._wheel_decoders and not any(decode(payload) for decode in self._wheel_decoders[key]):
             self.counts["skipped_frames"] += 1
             return
         self.counts["updates"] += 1
@@ -130,9 +131,9 @@ class Service(LiveLoop):
 
     def _on_row(self, row: Row) -> None:
         if self.publisher:
-            self.publisher.on_row(row, self._payload, time.perf_counter() - self._arrived_s)
+            self.publisher.on_row(row, self._frame, time.perf_counter() - self._arrived_s)
         if self._on_verdict:
-            self._on_verdict(row, self._payload, bool(self._open["attack", "signals"]))
+            self._on_verdict(row, self._frame, bool(self._open["attack", "signals"]))
         before, self.row = self.row, row
         if before and before[3] is not None:
             self.health.amounts["distance_km"] += abs(before[3]) * min(row[0] - before[0], 1.0) / 3600

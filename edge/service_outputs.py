@@ -38,6 +38,7 @@ class Outputs:
         self._digest = bundle_digest
         self._log = Writer(Calls("the log", log))
         self.writers = {name: Writer(file, KEPT) for name, file in files.items()}
+        self._put(ROWS, "", "csv")  # the header, even if no row ever comes
         if options.out and self.trip:
             self.writers["out"] = Writer(TripFolder(options.out, self.trip, options.max_disk_mb * 1e6, self.log), KEPT)
             if options.summary_dir:

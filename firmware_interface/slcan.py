@@ -3,6 +3,8 @@
 python-can's own reader takes a byte a call, wedges on a junk byte, and cannot make a stock CANable listen-only.
 """
 
+import errno
+import os
 import re
 import select
 import time
@@ -104,7 +106,10 @@ def connect(request: LinkRequest, counts: Counter[str]) -> Link:
     except ValueError as error:
         raise CanwardenError(f"{request.settings.channel}: {error}; give --channel as PORT or PORT@BAUD") from error
     except OSError as error:
-        raise LinkDown(f"{name}: {error.strerror or error}; check the plug, and that you may use the port") from error
+        cause = (
+            "another program has it open" if error.errno == errno.EAGAIN else error.errno and os.strerror(error.errno)
+        )
+        raise LinkDown(f"{name}: {cause or error}; check the plug, and that you may use the port") from error
     link = SerialLink(request, counts, port)
     try:
         link.start(commands, float(options.get("sleep_after_open", BOOT_S)))

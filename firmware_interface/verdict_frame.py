@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from .errors import CanwardenError
-from .frames import frame_key
+from .frames import Frame, frame_key
 
 DBC_PATH = Path(__file__).parent / "data" / "canwarden.dbc"
 DEFAULT_KEY = 0x6CA
@@ -41,8 +41,9 @@ def crc8(data: bytes) -> int:
     return crc ^ 0xFF
 
 
-def source_tag(payload: bytes) -> int:
-    return crc_hqx(payload, 0xFFFF)
+def source_tag(frame: Frame) -> int:
+    _, key, payload = frame
+    return crc_hqx(payload, key & 0xFFFF)
 
 
 def pack_verdict(verdict: Verdict, counter: int) -> bytes:

@@ -14,13 +14,14 @@ from functools import cache
 from pathlib import Path
 
 import can  # noqa: F401  (loaded whole here, before a verb that runs in this process can leave MF4 out of it)
+from live_player import paced
+from rig import PATIENCE_S, wait_for
+
 from canwarden.bench.inject import Attack, inject, wheel_targets
 from canwarden.bench.simulator import START_S, simulate_drive
 from canwarden.edge.bundle import SHIPPED_PATH, open_bundle
 from canwarden.edge.trips import read_trips
 from canwarden.edge.wheel_config import WheelConfig
-from live_player import paced
-from rig import PATIENCE_S, wait_for
 
 PLAYER = Path(__file__).with_name("live_player.py")
 CONFIG = WheelConfig.from_json(open_bundle(SHIPPED_PATH).section("wheels"))

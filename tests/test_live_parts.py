@@ -5,6 +5,10 @@ from collections import Counter
 
 import cantools
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from live_tools import lie
+
 from canwarden.bench.inject import inject
 from canwarden.bench.scoring_run import run_engine
 from canwarden.bench.simulator import START_S, simulate_drive
@@ -33,9 +37,6 @@ from canwarden.firmware_interface.verdict_frame import (
     source_tag,
     unpack_verdict,
 )
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from live_tools import lie
 
 DATABASE = cantools.database.load_file(DBC_PATH)
 SPEEDS = st.one_of(st.none(), st.floats(-50, 400), st.floats())
@@ -60,7 +61,7 @@ def test_the_verdict_frame_matches_its_dbc_and_its_crc_finds_a_flipped_bit(state
 
 
 def test_the_checksums_are_the_standard_ones_and_an_empty_frame_is_not_sound():
-    assert (crc8(b"123456789"), source_tag(b"123456789")) == (0x4B, 0x29B1)
+    assert (crc8(b"123456789"), source_tag((0.0, 0, b"123456789"))) == (0x4B, 0x31C3)
     assert unpack_verdict(bytes(8)) is None and unpack_verdict(b"\xff" * 8) is None
 
 

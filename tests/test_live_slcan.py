@@ -9,6 +9,11 @@ from itertools import takewhile
 import can
 import cantools
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from live_tools import WHEEL_KEY, Adapter, Monitor, attacked_drive, clean_drive, lie, scan_rows, verdicts
+from rig import wait_for
+
 from canwarden.bench.inject import inject
 from canwarden.bench.record_probe import Probe
 from canwarden.edge.bundle import SHIPPED_PATH, open_bundle
@@ -19,10 +24,6 @@ from canwarden.firmware_interface.link import LinkRequest, LinkSettings, open_li
 from canwarden.firmware_interface.logs import read_log, write_log
 from canwarden.firmware_interface.slcan import LineParser, frame_line
 from canwarden.firmware_interface.verdict_frame import DBC_PATH
-from hypothesis import given, settings
-from hypothesis import strategies as st
-from live_tools import WHEEL_KEY, Adapter, Monitor, attacked_drive, clean_drive, lie, scan_rows, verdicts
-from rig import wait_for
 
 KEYS = st.one_of(st.integers(0, 0x7FF), st.integers(0, (1 << 29) - 1).map(lambda number: frame_key(number, True)))
 PAYLOADS = st.sampled_from(can.util.CAN_FD_DLC).flatmap(lambda size: st.binary(min_size=size, max_size=size))

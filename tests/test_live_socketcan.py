@@ -7,13 +7,6 @@ import sys
 from itertools import count, takewhile
 
 import pytest
-from canwarden.bench.inject import inject
-from canwarden.bench.simulator import DBC_PATH as CAR_DBC_PATH
-from canwarden.edge.bundle import SHIPPED_PATH, open_bundle
-from canwarden.edge.trips import read_trips
-from canwarden.edge.wheel_config import WheelConfig
-from canwarden.firmware_interface.logs import read_log, write_log
-from canwarden.firmware_interface.verdict_frame import DBC_PATH, unpack_verdict
 from live_tools import (
     PLAYER,
     WHEEL_KEY,
@@ -27,6 +20,14 @@ from live_tools import (
     whole_lines,
 )
 from rig import DEBIAN, Guest, wait_for
+
+from canwarden.bench.inject import inject
+from canwarden.bench.simulator import DBC_PATH as CAR_DBC_PATH
+from canwarden.edge.bundle import SHIPPED_PATH, open_bundle
+from canwarden.edge.trips import read_trips
+from canwarden.edge.wheel_config import WheelConfig
+from canwarden.firmware_interface.logs import read_log, write_log
+from canwarden.firmware_interface.verdict_frame import DBC_PATH, unpack_verdict
 
 NUMBERS = count(1)
 # Without this capability the receive queue is as short as an ordinary user's.
@@ -230,14 +231,13 @@ def test_setting_the_clock_is_reported_and_costs_no_verdict(bus):
 
 
 def test_a_stall_is_an_overrun_and_a_flood_costs_none_of_our_frames(bus, canwarden):
-    write_log(bus.folder / "drive.log", clean_drive()[:300])
+    for part in range(3):
+        write_log(bus.folder / f"{part}.log", clean_drive()[100 * part : 100 * part + 100])
     published, _ = bus.capture(out := bus.create("out")), bus.capture(bus.name)
     with bus.monitor("--publish", out, prefix=SHORT_QUEUE) as monitor:
-        bus.drive("drive.log")
-        monitor.wait_ok()
-        monitor.signal("STOP")
-        bus.run("cangen $BUS -I 700 -g 0 -n 1500; sleep 0.7")
-        monitor.signal("CONT")
+        play = f"python -S {PLAYER} {{}}.log $BUS".format
+        flood = "cangen $BUS -I 700 -g 0 -n 1500"
+        bus.run(f"{play(0)}; kill -STOP $(cat pid); {flood}; {play(1)}; kill -CONT $(cat pid); {play(2)}")
         monitor.wait_updates(300)
         assert "receive queue" in monitor.wait_event("overrun", "start", "receive")["reason"]
         monitor.wait_event("overrun", "start", "latency")
@@ -263,7 +263,8 @@ def test_stale_comes_on_a_silent_bus_and_health_tells_asleep_from_blind(bus):
         bus.run("cangen $BUS -I 700 -g 10 -n 50")
         monitor.stop()
     *_, last, stale = monitor.rows
-    assert float(stale["time"]) - float(last["time"]) == pytest.approx(0.1, abs=0.02)
+    period_s = (float(last["time"]) - float(monitor.rows[0]["time"])) / 99  # 10 ms, unless the player was held up
+    assert 0.0999 < float(stale["time"]) - float(last["time"]) <= max(0.1001, 6 * period_s)
     assert [stale[name] for name in ("speed_kph", "fl_kph", "fr_kph", "rl_kph", "rr_kph")] == [""] * 5
     sound = list(map(unpack_verdict, published()))
     assert all(verdict.state == "stale" and verdict.speed_kph is None for verdict, _ in sound[-14:])

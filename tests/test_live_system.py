@@ -4,11 +4,12 @@ import json
 import sys
 
 import pytest
+from live_tools import PLAYER, clean_drive
+from rig import Guest, wait_for
+
 from canwarden.edge.bundle import SHIPPED_PATH
 from canwarden.edge.trips import read_trips
 from canwarden.firmware_interface.logs import read_log, write_log
-from live_tools import PLAYER, clean_drive
-from rig import Guest, wait_for
 
 # One process for all the steps, because Python starts slowly under QEMU.
 CONTROLLER_STEPS = """

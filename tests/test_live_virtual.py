@@ -9,17 +9,20 @@ from xml.etree import ElementTree
 
 import can
 import pytest
+from live_player import paced
+from live_tools import WHEEL_KEY, Adapter, attacked_drive, read_rows, verdicts
+from rig import wait_for
+
 from canwarden.bench.bench_test import Update, match
+from canwarden.bench.simulator import SPLIT_DBC_PATH
 from canwarden.edge.bundle import SHIPPED_PATH, open_bundle
+from canwarden.edge.outputs import CSV_HEADER
 from canwarden.edge.service import Service
 from canwarden.edge.service_outputs import OutputOptions
 from canwarden.firmware_interface.link import CannotListenOnly, LinkRequest, LinkSettings, link_settings
 from canwarden.firmware_interface.link_python_can import bus_options
 from canwarden.firmware_interface.logs import write_log
 from canwarden.firmware_interface.verdict_frame import Verdict
-from live_player import paced
-from live_tools import WHEEL_KEY, Adapter, attacked_drive, read_rows, verdicts
-from rig import wait_for
 
 RUN = ["run", "--bundle", SHIPPED_PATH, "--seconds", "0.1"]
 VIRTUAL = ["-i", "virtual", "-c", "car"]
@@ -33,6 +36,11 @@ def test_run_imports_only_the_runtime():
     ours = {name.split(".")[1] for name in modules if name.startswith("canwarden.")}
     assert ours == {"cli", "edge", "firmware_interface"}
     assert not {"tensorflow", "cantools", "pandas", "plotly", "rich"} & set(modules)
+
+
+def test_a_csv_has_its_header_before_any_frame_comes(canwarden, tmp_path):
+    canwarden(*RUN, *VIRTUAL, "--csv", tmp_path / "rows.csv")
+    assert (tmp_path / "rows.csv").read_text() == CSV_HEADER
 
 
 def test_an_adapter_clock_that_starts_at_zero_repeats_and_restarts(tmp_path):
@@ -136,6 +144,13 @@ def test_bench_needs_no_hardware_and_fails_by_its_limits(canwarden, tmp_path):
     assert [name for name, failure in cases.items() if failure is not None] == ["latency"]
     assert {"false alarms", "lost frames"} < set(cases) and any(name.startswith("attack at") for name in cases)
     assert "FAIL" in files[3].read_text()
+
+
+def test_bench_simulates_another_car_with_its_wheels_in_two_messages(canwarden, tmp_path):
+    canwarden("init", "--dbc", SPLIT_DBC_PATH, "--out", bundle := tmp_path / "car.bundle")
+    if_slow = ["--max-latency-ms", 1000, "--max-lost", 300]
+    said = canwarden("bench", "--bundle", bundle, "--seconds", 6, "--attack", "additive", "--attack", "zero", *if_slow)
+    assert "of 600 updates" in said.output and "1200 frames sent" in said.output
 
 
 def test_bench_fails_when_no_monitor_answers(canwarden):
