@@ -59,10 +59,11 @@ class AllFour:
             ),
             0.0,
         )
-        if certain or together or (axle_kph and (self.held or (least_kph > 1 and sum(changes) / axle_kph > 2.8))):
+        undoes_it = self.held and abs(sum(self.offsets_kph) / 4 + axle_kph) < 0.25 * abs(axle_kph)
+        if certain or together or (axle_kph and (undoes_it or (least_kph > 1 and sum(changes) / axle_kph > 2.8))):
             jumps_kph = changes if certain or not axle_kph else [axle_kph] * 4
             if self.watching:
-                return self._jump_again(jumps_kph)
+                return self._jump_again(jumps_kph, sum(last) / 4)
             if certain or (not known and (max(last) > CRAWL_KPH or not any(last))):
                 self.watching, self.held, self.frozen = True, certain, True
                 self.doubted = together and (_alike(changes) or not any(now))
@@ -73,11 +74,13 @@ class AllFour:
             self.half_jumped, self.before_half = now, last
         return self.watching and self._follow(now, changes, step_s, alarm)
 
-    def _jump_again(self, jumps_kph: Sequence[float]) -> bool:
-        before_kph = sum(map(abs, self.offsets_kph)) / 4
+    def _jump_again(self, jumps_kph: Sequence[float], level_kph: float) -> bool:
+        size_kph = sum(map(abs, self.offsets_kph)) / 4
+        # A lie that scales the speed has grown or shrunk with it.
+        scaled_kph = size_kph * abs(level_kph / max(self.before_kph + self.jump_kph, CRAWL_KPH) - 1)
         self.offsets_kph = [offset + jump for offset, jump in zip(self.offsets_kph, jumps_kph)]
         self.doubt_kph += 1.0
-        if self.held and sum(map(abs, self.offsets_kph)) / 4 > 0.5 * before_kph + self.doubt_kph:
+        if self.held and sum(map(abs, self.offsets_kph)) / 4 > 0.5 * size_kph + self.doubt_kph + scaled_kph:
             return False
         ended = self.held and self.since_jump_s > CONFIRM_S
         self._stop()
@@ -88,8 +91,7 @@ class AllFour:
         settled = self.since_jump_s >= CONFIRM_S
         for number, axle in enumerate(AXLES):
             self.shakes_kph[number] += 0.25 * (max(map(abs, changes[axle])) - self.shakes_kph[number])
-        # A lie that scales the speed grows and shrinks with it, and a constant one drifts from it unseen.
-        self.doubt_kph += DOUBT_KPH_PER_S * step_s if self.frozen or not any(now) else 0.002 * abs(sum(changes))
+        self.doubt_kph += DOUBT_KPH_PER_S * step_s * self.frozen
         if self.frozen and any(changes):
             # Wheels that leap from zero and live on are a control unit waking up. A constant that starts to move has
             # ended, unless the car was standing under it.

@@ -18,6 +18,7 @@ BUDGET_S = 1.0  # just above a limit; at twice the limit it lasts a quarter as l
 SLIDING_BUDGET_S = 6.0  # the longest ABS stop or wheelspin that is excused
 SLIDING_KPH_PER_S = 2.0
 SLIDING_SHAKE_KPH = 0.7
+FLOOR_KPH = 4.0  # some sensors read zero up to about here
 CIRCLES = 3.0  # in one direction, above the speed of a car park
 GRAVITY_KPH_PER_S = 35.3
 UNEXPLAINED_KPH = 6.0
@@ -51,6 +52,8 @@ class Envelope:
     ) -> Breach | None:
         left, right = front_excess(hypot, float, wheels_kph, self.wheelbase_per_track)
         twist, axle, side = left - right, (left + right) / 2, wheels_kph[3] - wheels_kph[2]
+        if speed_kph < FLOOR_KPH and 0.0 in wheels_kph and max(wheels_kph) < 1.5 * FLOOR_KPH:
+            twist = axle = side = 0.0
         blend = step_s / (step_s + LAG_S)
         # A second difference, so that no smooth ramp counts as shaking.
         left_1, right_1, left_2, right_2 = self.earlier_kph

@@ -7,12 +7,14 @@ from collections.abc import Sequence
 
 from .all_four import JUMP_KPH, AllFour
 from .envelope import SUSPECTS, Breach
+from .held_lie import HeldLie
 from .wheel_config import ALL_FOUR, WHEELS_IN
 from .wheel_scorer import STEPS_PER_LOGIT
 
 ALARM_FROM_STEPS = 0
 ALARM_EVIDENCE_LOGIT_S = 0.25
 CLEAR_S = 0.1
+SURE_STEPS = 2 * STEPS_PER_LOGIT
 
 
 class Trust:
@@ -27,6 +29,7 @@ class Trust:
         self.busy = False  # False while there is nothing to weigh, which is nearly always
         self.model_is_misled = False  # a long lie has ended, and the model would take that for the start of one
         self.all_four, self.all_four_check = AllFour(), "jump"
+        self.held_lie = HeldLie()
         self.breach: Breach | None = None
         self.breach_mask = 0
         self.added_frames: tuple[int, str] | None = None  # the wheels in that message, and the reason
@@ -43,7 +46,16 @@ class Trust:
         check = "model" if evidence >= ALARM_EVIDENCE_LOGIT_S and mask else ""
         self.evidence_logit_s = min(evidence, ALARM_EVIDENCE_LOGIT_S)
 
-        all_four, self.model_is_misled, known = self.all_four, False, self.all_distrusted_s > CLEAR_S
+        self.model_is_misled = False
+        if self.physics and (self.alarm or self.held_lie.mask):
+            sure = self.alarm and min(abs(fl), abs(fr), abs(rl), abs(rr)) > SURE_STEPS
+            held = self.held_lie.step(mask, sure, now, last, self.period_s)
+            if self.held_lie.ended_unseen:
+                mask, check, self.evidence_logit_s, self.model_is_misled = 0, "", 0.0, True
+            elif held:
+                mask, check = mask if mask & held == held else held, check or "held"
+
+        all_four, known = self.all_four, self.all_distrusted_s > CLEAR_S
         self.all_distrusted_s = self.all_distrusted_s + self.period_s if mask == ALL_FOUR else 0.0
         if self.physics and (all_four.watching or abs(now[0] - last[0]) > JUMP_KPH or abs(now[2] - last[2]) > JUMP_KPH):
             if all_four.step(now, last, max(step_s, self.period_s), self.alarm and mask > 0, known):
@@ -65,7 +77,7 @@ class Trust:
         elif self.alarm:
             self.clear_s = 0.0 if mask else self.clear_s + self.period_s
             self.alarm = self.clear_s < CLEAR_S
-        self.busy = bool(self.alarm or mask or self.evidence_logit_s or all_four.watching)
+        self.busy = bool(self.alarm or mask or self.evidence_logit_s or all_four.watching or self.held_lie.mask)
         return mask
 
     def set_breach(self, breach: Breach | None, logits: Sequence[int]) -> None:

@@ -1,6 +1,6 @@
-"""A look at the tyres as a trip begins, for what calibration could not know: a spare, or another size on one axle.
+"""A look at the tyres as a trip begins, for what calibration could not know: a spare or a soft tyre.
 
-The correction is bounded and made once. Afterwards it can only be withdrawn, so a slow lie cannot teach it.
+Its size is bounded and measured once. Afterwards it can be withdrawn but never grow, so a slow lie cannot teach it.
 """
 
 from collections.abc import Sequence
@@ -8,11 +8,13 @@ from statistics import median
 
 SLOWEST_KPH = 12.0
 SAMPLES = 24
-PATIENCE_SAMPLES = 1200  # a minute of driving
-STRAIGHT = 0.008
+PATIENCE_SAMPLES = 600  # half a minute of driving
+STRAIGHT = 0.006
+GENTLE_KPH_PER_S = 6.0
 NOTICEABLE = 0.008
 SPARE_FROM, SPARE_UP_TO = 0.015, 0.043
-AXLE_UP_TO = 0.02
+STEADY = 0.004
+ENOUGH_VOTES = 20
 
 
 class TyreSurvey:
@@ -23,6 +25,8 @@ class TyreSurvey:
         self.spare = 0  # mask
         self.samples: list[tuple[float, ...]] = []
         self.seen = 0
+        self.twist = 0.0  # as a share of the speed
+        self.votes = [0] * 4
 
     def may_excuse(self, wheels_kph: Sequence[float]) -> bool:
         """Whether the wheels differ by no more than a tyre that has not been looked at yet could explain."""
@@ -43,33 +47,32 @@ class TyreSurvey:
             self.open = self.wants_samples = False
         shares = tuple(kph / middle_kph - 1 for kph in wheels_kph)
         straight = min(abs(shares[0] - shares[1]), abs(shares[2] - shares[3])) < STRAIGHT
-        if straight and abs(acceleration_kph_per_s) < 8:
+        if straight and abs(acceleration_kph_per_s) < GENTLE_KPH_PER_S:
             self.samples.append(shares)
         if len(self.samples) < SAMPLES:
             return False
         early, late = ([median(wheel) for wheel in zip(*half)] for half in (self.samples[:12], self.samples[12:]))
         self.samples = []
-        if max(abs(first - second) for first, second in zip(early, late)) > 0.004:
+        if max(abs(first - second) for first, second in zip(early, late)) > STEADY:
             return False
-        return self._conclude(
-            [(first + second) / 2 for first, second in zip(early, late)], abs(acceleration_kph_per_s) < 2
-        )
+        return self._conclude([(first + second) / 2 for first, second in zip(early, late)])
 
-    def _conclude(self, shares: list[float], coasting: bool) -> bool:
-        fl, fr, rl, rr = shares
-        front, rear = fl - fr, rl - rr
+    def _conclude(self, shares: list[float]) -> bool:
+        front, rear = shares[0] - shares[1], shares[2] - shares[3]
+        twist, first_look = front - rear, self.open
         pair = 0 if abs(front) > abs(rear) else 2
         odd = max(pair, pair + 1, key=lambda wheel: abs(shares[wheel] - (shares[2 - pair] + shares[3 - pair]) / 2))
-        excess = ((front - rear) if pair == 0 else (rear - front)) * (-1 if odd & 1 else 1)
-        axle = (fl + fr - rl - rr) / 2
-        corrections, spare = [1.0] * 4, 0
-        if NOTICEABLE < abs(excess) <= SPARE_UP_TO:
-            corrections[odd], spare = 1 / (1 + excess), (abs(excess) >= SPARE_FROM) << odd
-        elif NOTICEABLE < abs(axle) <= AXLE_UP_TO and (coasting or not self.open):
-            corrections = [1 - axle / 2] * 2 + [1 + axle / 2] * 2
-        needed = corrections != [1.0] * 4
-        if not self.open and (needed or abs(excess) > NOTICEABLE or abs(axle) > NOTICEABLE / 2):
+        if first_look:
+            self.open, self.twist = False, twist if abs(twist) <= SPARE_UP_TO else 0.0
+        elif abs(twist) < min(NOTICEABLE, abs(self.twist) / 2):
+            self.twist = 0.0
+        elif abs(twist - self.twist) > STEADY:
             return False
-        changed = needed or not self.open
-        self.open, self.wants_samples, self.corrections, self.spare = False, needed, tuple(corrections), spare
-        return changed
+        # A gentle bend can make the wrong axle look even, so the odd wheel is the one that most looks have picked.
+        self.votes[odd] += 1
+        odd = max(range(4), key=self.votes.__getitem__)
+        self.wants_samples = abs(self.twist) > NOTICEABLE and max(self.votes) < ENOUGH_VOTES
+        excess = self.twist * (abs(self.twist) > NOTICEABLE) * (1 if odd in (0, 3) else -1)
+        before, self.corrections = self.corrections, tuple(1 / (1 + excess * (wheel == odd)) for wheel in range(4))
+        self.spare = (abs(excess) >= SPARE_FROM) << odd
+        return self.corrections != before

@@ -75,7 +75,7 @@ class Trip:
         self.ratios = config.ratios
         self.last: Sequence[float] = ()
         self.unusual = self.refill = self.forget = True
-        self.reversing, self.faults, self.left_out = False, 0, 0
+        self.reversing, self.faults, self.left_out, self.forged = False, 0, 0, 0
         self.calm_state = "warmup"
         self.good_s, self.good_kph = float("-inf"), 0.0
         self.age_s = self.elapsed_s = 0.0
@@ -173,9 +173,10 @@ class Trip:
             self._restart_model()
         mask = forged | self.left_out
         if trust.alarm:
-            if not attack.active or forged != trust.named:
-                trust.named = forged
+            if not attack.active or (forged & ~trust.named and forged == self.forged):
+                trust.named = forged | trust.named * attack.active
                 attack.start(time_s, *describe_attack(self.parts.config, trust, forged, now, self.good_kph))
+            self.forged = forged
             return "attack", mask
         attack.end(time_s, "the wheels agree again")
         return "suspect" if mask else self.calm_state, mask
