@@ -2,16 +2,16 @@
 PYTHON ?= python3
 UV := $(CURDIR)/.tools/uv/bin/uv
 BIN := .venv/bin
-SYNC := $(UV) sync --quiet --frozen --inexact --python $(PYTHON)
+INSTALL := $(UV) pip install --quiet --compile-bytecode --python .venv --constraints requirements.lock
 
-.PHONY: demo test check lock setup
+.PHONY: demo test check setup lock
 
-demo: $(UV)
-	$(SYNC) --no-dev
+demo: $(UV) $(BIN)/python
+	$(INSTALL) --editable .
 	$(BIN)/canwarden demo
 
 test: setup
-	PATH="$(dir $(UV)):$$PATH" $(BIN)/pytest -q -n 2 --dist loadfile $(ARGS)
+	PATH="$$PATH:$(dir $(UV))" $(BIN)/pytest -q -n 2 --dist loadfile $(ARGS)
 
 check: setup
 	$(BIN)/ruff check .
@@ -19,11 +19,15 @@ check: setup
 	.ci/types
 	$(BIN)/lint-imports
 
-setup: $(UV)
-	$(SYNC) --extra train --extra mf4
+setup: $(UV) $(BIN)/python
+	$(INSTALL) --editable '.[train,mf4]' --group dev
 
 lock: $(UV)
-	$(UV) lock
+	$(UV) pip compile --quiet --universal --python-version 3.10 --no-annotate --custom-compile-command 'make lock' \
+		--extra train --extra mf4 --group dev pyproject.toml --output-file requirements.lock
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
 
 $(UV):
 	$(PYTHON) -m venv .tools/uv

@@ -91,6 +91,13 @@ def check_destination(path: Path, replace: bool) -> None:
         raise CanwardenError(f"{path}: a bundle is already there; choose another --out, or pass --force to replace it")
 
 
+def _listed_names(path: Path) -> list[str]:
+    try:
+        return [Path(name).name for name in json.loads((path / MANIFEST).read_bytes())["files"]]
+    except (OSError, ValueError, KeyError, TypeError):  # a damaged bundle may be replaced too
+        return []
+
+
 def write_bundle(
     path: Path,
     detectors: Mapping[str, Mapping[str, Any]],
@@ -112,14 +119,11 @@ def write_bundle(
     target = path.resolve()
     partial, old = (target.with_name(f".{target.name}.{os.getpid()}.{role}") for role in ("partial", "old"))
 
-    def ours(_: str, names: list[str]) -> list[str]:
-        return [name for name in names if name == MANIFEST or name.partition(".")[0] in DETECTORS]
-
     try:
         if target.exists():  # what else the user keeps in the folder survives
-            shutil.copytree(
-                target, partial, symlinks=True, ignore=lambda at, names: ours(at, names) * (at == str(target))
-            )
+            shutil.copytree(target, partial, symlinks=True)
+            for name in (*_listed_names(target), *files, MANIFEST):
+                (partial / name).unlink(missing_ok=True)
         partial.mkdir(parents=True, exist_ok=True)
         for name, content in {**files, MANIFEST: json.dumps(manifest, indent=1).encode() + b"\n"}.items():
             (partial / name).write_bytes(content)

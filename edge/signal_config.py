@@ -84,5 +84,7 @@ class SignalConfig:
         positive = (*self.spans, *self.timeouts_s, self.smoothing, *(rate.period_s for rate in self.rates))
         if not all(map(math.isfinite, (*positive, *self.origins, *self.thresholds))) or min(positive) <= 0:
             raise ValueError("spans, periods, timeouts and smoothing must be above zero, and all numbers finite")
+        if not all(rate.burst_frames > 0 for rate in self.rates):
+            raise ValueError("`burst_frames` must be above zero")
         if not 0.001 <= self.tick_s <= 1 or not all(0 <= lag <= MAX_LAG_TICKS for lag in self.lags):
             raise ValueError("the tick or a lag is out of range")

@@ -54,6 +54,10 @@ class WheelConfig:
     made: dict[str, Any] = field(default_factory=dict)  # how the calibration was made, for `info`
 
     def __post_init__(self) -> None:
+        if not all(0 < counter.step < counter.modulus <= 1 << 64 for counter in self.counters):
+            raise ValueError("a counter's `step` must lie between 0 and its `modulus`")
+        if not all(abs(one.gain) + abs(one.bias) + abs(one.error) < 1e30 for one in self.context.values()):
+            raise ValueError("a context signal's `gain`, `bias` and `error` must be finite")
         if not len(self.wheels) == len(self.faults) == len(self.ratios) == 4:
             raise ValueError("`wheels`, `faults` and `ratios` must each have four entries")
         if not all(0.5 < ratio < 2 for ratio in self.ratios):

@@ -1,6 +1,7 @@
 """From wheel frames to updates of four speeds, and the checks that need frames rather than speeds."""
 
 from collections.abc import Callable
+from math import gcd
 from typing import Any
 
 from ..firmware_interface.signals import SignalSpec, compile_decoder
@@ -27,24 +28,27 @@ class WheelMessage:
     """One message that carries wheels, and the signs that frames are being added to it."""
 
     def __init__(self, config: WheelConfig, key: int, wheels: list[int]) -> None:
-        self.wheels = wheels
+        self.wheels, self.places = wheels, [(wheel, place) for place, wheel in enumerate(wheels)]
         self.mask = sum(1 << wheel for wheel in wheels)
         self.counter: Counter | None = next((one for one in config.counters if one.spec.key == key), None)
+        step, self.modulus = (self.counter.step, self.counter.modulus) if self.counter else (0, 1)
+        # In a short cycle, one step back is also a few lost frames.
+        self.steps_back = (0, step % self.modulus) if self.modulus > 4 * gcd(step, self.modulus) else (0,)
         self.lead_s = 0.0  # the usual time since the wheel frame before
         self.restart()
 
     def restart(self) -> None:
         self.frames = 0
         self.surplus = float("-inf")
-        self.last_count = -1
+        self.last_count: int | None = None
         self.repeats = 0.0
 
     def count(self, value: int) -> None:
         """A skipped count is a lost frame. A count that stands still or steps back means a second sender."""
-        assert self.counter
-        step, modulus = self.counter.step, self.counter.modulus
-        repeated = self.last_count >= 0 and (self.last_count - value) % modulus in (0, step * (modulus > 4) % modulus)
-        self.repeats = min(self.repeats + 1, REPEATED_COUNTS + 0.5) if repeated else max(self.repeats - 0.2, 0)
+        if self.last_count is not None and (self.last_count - value) % self.modulus in self.steps_back:
+            self.repeats = min(self.repeats + 1, REPEATED_COUNTS + 0.5)
+        elif self.repeats:
+            self.repeats = max(self.repeats - 0.2, 0)
         self.last_count = value
 
     def added_frames(self, elapsed_s: float, period_s: float | None) -> str | None:
@@ -68,7 +72,7 @@ class WheelFrames:
         for wheel, spec in enumerate(config.wheels):
             groups.setdefault((spec.key, spec.multiplexer_raws), []).append(wheel)
         self.messages = [WheelMessage(config, key, wheels) for (key, _), wheels in groups.items()]
-        self.raws, self.flags = [0] * 4, [0] * 4
+        self.raws, self.faults = [0] * 4, 0
         self.handlers: dict[int, Handler] = {}
         self.emit = self._emitter()
         for (key, _), message in zip(groups, self.messages):
@@ -96,7 +100,7 @@ class WheelFrames:
         specs = [config.wheels[wheel] for wheel in wheels] + [fault for _, fault in flagged]
         specs += [message.counter.spec] if message.counter else []
         decode = probe("decode", compile_decoder(specs))
-        size, extras, whole = len(wheels), len(specs) > len(wheels), len(wheels) == 4
+        counted, whole, flags = bool(message.counter), len(wheels) == 4, slice(len(wheels), len(wheels) + len(flagged))
         no_faults = (0,) * len(flagged)
 
         def handle(time_s: float, payload: bytes) -> None:
@@ -105,14 +109,12 @@ class WheelFrames:
                 return
             message.frames += 1
             faults = 0
-            if extras:
-                if message.counter:
-                    message.count(raws[-1])
-                raws, flags = raws[:size], raws[size : size + len(flagged)]
-                if flags != no_faults:
-                    faults = sum(1 << wheel for (wheel, _), flag in zip(flagged, flags) if flag)
+            if counted:
+                message.count(raws[-1])
+            if flagged and raws[flags] != no_faults:
+                faults = sum(1 << wheel for (wheel, _), flag in zip(flagged, raws[flags]) if flag)
             if whole:
-                emit(time_s, raws, faults)
+                emit(time_s, raws[:4], faults)
             else:
                 self._gather(time_s, message, raws, faults)
 
@@ -125,12 +127,13 @@ class WheelFrames:
             message.lead_s += 0.1 * (lead_s - message.lead_s)
         else:
             self.arrived = 0
-        for wheel, raw in zip(message.wheels, raws):
-            self.raws[wheel], self.flags[wheel] = raw, faults & 1 << wheel
+        for wheel, place in message.places:
+            self.raws[wheel] = raws[place]
+        self.faults = self.faults & ~message.mask | faults
         self.arrived |= message.mask
         if self.arrived == 0b1111:
             for other in self.messages:
                 if message.lead_s > 3 * other.lead_s + 0.0003:
                     return
             self.arrived = 0
-            self.emit(time_s, self.raws, sum(self.flags))
+            self.emit(time_s, self.raws, self.faults)

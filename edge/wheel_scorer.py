@@ -24,7 +24,8 @@ class Scorer(NamedTuple):
 
 
 def make_scorer(model: Int8Model, config: WheelConfig) -> Scorer:
-    if not (model.state_in and model.state_out) or model.y[2:] != (1 / STEPS_PER_LOGIT, 0):
+    form = (len(model.x.buffer), len(model.y.buffer), model.y.scale)
+    if not (model.state_in and model.state_out) or form != (FEATURE_COUNT, 5, 1 / STEPS_PER_LOGIT):
         raise ValueError("wheels.tflite is not a model of the kind that `model` names")
     gap, change, stir, level = tables()
     wheelbase_per_track = config.wheelbase_per_track

@@ -31,7 +31,32 @@ class SignalSpec:
         fields = {name: tuple(value) if isinstance(value, list) else value for name, value in record.items()}
         if record.get("multiplexer"):
             fields["multiplexer"] = cls.from_json(record["multiplexer"])
-        return cls(**fields)
+        spec = cls(**fields)
+        spec._check()
+        return spec
+
+    def _check(self) -> None:
+        """People edit manifests, and a bad value would otherwise surface only when a frame is decoded."""
+
+        def within(value: object, low: float, high: float, *kinds: type) -> bool:
+            return type(value) in (kinds or (int,)) and low <= value <= high  # type: ignore[operator]
+
+        sound = {
+            "name": isinstance(self.name, str),
+            "key": within(self.key, 0, 0xFFFF_FFFF),
+            "message_bytes": within(self.message_bytes, 1, 4096),
+            "start_bit": within(self.start_bit, 0, 8 * 4096),
+            "bits": within(self.bits, 1, 512),
+            "byte_order": self.byte_order in ("little", "big"),
+            "signed": isinstance(self.signed, bool),
+            "scale": within(self.scale, -1e30, 1e30, int, float) and self.scale != 0,
+            "offset": within(self.offset, -1e30, 1e30, int, float),
+            "invalid_raws": isinstance(self.invalid_raws, tuple) and all(type(raw) is int for raw in self.invalid_raws),
+        }
+        for name in (name for name, good in sound.items() if not good):
+            raise ValueError(f"`{name}` of {self.name!r} cannot be {getattr(self, name)!r}")
+        if not 0 <= self.shift(self.message_bytes) <= 8 * self.message_bytes - self.bits:
+            raise ValueError(f"{self.name!r} does not lie within its {self.message_bytes} bytes")
 
     @property
     def raw_range(self) -> tuple[int, int]:

@@ -1,0 +1,37 @@
+"""The shipped model on recordings of cars that it has never seen."""
+
+import csv
+import json
+import subprocess
+import sys
+
+import pytest
+
+
+def test_the_yardstick_finds_the_published_attacks_and_no_false_alarm(shared):
+    command = [sys.executable, "-B", shared / "yardstick.py", "--json", "--command", f"{sys.executable} -m canwarden"]
+    done = subprocess.run([*command, "--kinds", "additive", "random", "drift"], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    figures = json.loads(done.stdout)
+    assert not any(figures["clean"]["false_alarms"].values()) and figures["clean"]["flagged_percent"] <= 0.3
+    for kind, least in {"additive": 99, "random": 96.5, "drift": 93}.items():
+        assert figures[kind]["accuracy"] >= least
+        assert figures[kind]["caught"] >= 0.95 * figures[kind]["attacks"]
+        assert figures[kind]["answered_percent"] > 99.9
+
+
+@pytest.mark.parametrize("name", ["fabrication", "masquerade"])
+def test_a_real_attack_on_all_four_wheels_never_reaches_the_speed(canwarden, shared, tmp_path, name):
+    road = shared / "drives" / "road"
+    start_s, end_s = (float(line.split("=")[1]) for line in (road / "attack.toml").read_text().split("\n")[:2])
+    canwarden("init", "--dbc", road / "car.dbc", road / "clean.log.gz", "--out", tmp_path / "b")
+    canwarden("scan", road / f"{name}.log.gz", "--bundle", tmp_path / "b", "--csv", tmp_path / "out.csv")
+    with open(tmp_path / "out.csv") as file:
+        rows = list(csv.DictReader(file))
+    before = [row for row in rows if float(row["time"]) < start_s]
+    during = [row for row in rows if start_s <= float(row["time"]) <= end_s]
+    assert all(row["state"] != "attack" for row in before)
+    assert sum(row["state"] == "attack" for row in during) >= 0.99 * len(during)
+    true_kph = [float(row["fl_kph"]) for row in rows if float(row["fl_kph"]) < 200]
+    assert all(min(true_kph) - 1 < float(row["speed_kph"]) < max(true_kph) + 1 for row in during if row["speed_kph"])
+    assert rows[-1]["state"] == "ok" or float(rows[-1]["time"]) < end_s + 0.2
