@@ -4,6 +4,7 @@ import json
 import shlex
 import shutil
 import subprocess
+import sys
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
@@ -108,7 +109,12 @@ class Doctor:
     def link_is_up(self) -> str:
         settings = link_settings(**self.link)
         name, ack = settings.channel, self.ack
-        if settings.interface == "socketcan" and (state := inspect_link(name)) and state.is_can:
+        if (
+            settings.interface == "socketcan"
+            and sys.platform == "linux"
+            and (state := inspect_link(name))
+            and state.is_can
+        ):
             if not state.up:
                 raise CanwardenError(f"{name} is down; run: {self._setup(state, settings)}")
             if state.state == "bus-off":
@@ -214,6 +220,8 @@ class Doctor:
                 times_s, period_s = self.arrivals_s.get(key, []), _period_s(self.bundle, name, key)
                 if not times_s:
                     raise CanwardenError(f"the bundle's frame {key_text(key)} never arrives, and {known}: {remedy}")
+                if name == "wheels" and self.rows:  # a multiplexed message takes several frames for one update
+                    times_s = [row[0] for row in self.rows if row[1] != "stale"]
                 if len(times_s) < FEWEST_FRAMES and not (period_s and period_s * FEWEST_FRAMES * 2 < self.seconds):
                     seen.append(f"{key_text(key)} arrives")
                     continue
@@ -223,7 +231,7 @@ class Doctor:
                         f"frame {key_text(key)} arrives at {rate_hz:.0f} Hz and the bundle expects "
                         f"{1 / period_s:.0f} Hz: unless frames are being lost or added, {remedy}"
                     )
-                seen.append(f"{key_text(key)} at {rate_hz:.0f} Hz")
+                seen.append(f"{key_text(key)} at {rate_hz:.0f} Hz{'' if period_s else ' (the bundle expects no rate)'}")
         if alarm := next((event for event in self.events if event.kind == "attack"), None):
             raise CanwardenError(f"its frames raise an alarm ({alarm.reason}): unless this is an attack, {remedy}")
         if "wheels" in self.engine.detectors and all(row[3] is None for row in self.rows):

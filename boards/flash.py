@@ -45,8 +45,9 @@ class Plan:
             yield f"{'add' if old is None else 'change'} {name} ({len(content):,} bytes)"
             if name in self.boot_files:
                 before, after = (text.decode(errors="replace").splitlines() for text in (old or b"", content))
-                # With no context, so that the owner's passwords stay off the screen.
+                # The owner's passwords stay off the screen: no context, and of user-data only our own lines.
                 lines = list(difflib.unified_diff(before, after, n=0, lineterm=""))[2:]
+                lines = [line for line in lines if name != "user-data" or "canwarden" in line]
                 yield from (f"    {line}" for line in lines if not line.startswith("@@"))
         yield from (f"remove {name}" for name in self.removals)
 
@@ -58,6 +59,11 @@ class Plan:
                 progress.update(len(content))
         for name in self.removals:
             self.volume.remove(name)
+
+
+def _is_ours(volume: Volume, prefix: str) -> bool:
+    """Whether a flash, even one that was cut short, made this folder."""
+    return b"canwarden flash" in (volume.read(f"{prefix}installer.py") or b"")
 
 
 def _open_target(target: Path, board: Board, installer: bool) -> Volume:
@@ -73,10 +79,7 @@ def _open_target(target: Path, board: Board, installer: bool) -> Volume:
                 "or pass --installer to make a folder for a board that is already running"
             )
         return Folder(target) if target.is_dir() else Image(target)
-    ours = (*SUBFOLDERS, "installer.py", "install.sh", "link.sh", "install.json")
-    if target.is_file() or (
-        not (target / "system/canwarden.service").exists() and any(p.name not in ours for p in target.glob("[!.]*"))
-    ):
+    if target.is_file() or (any(target.glob("[!.]*")) and not _is_ours(Folder(target), "")):
         raise CanwardenError(f"{target}: it holds other things; give a new folder for the installer of {board.name}")
     return Folder(target)
 
@@ -110,6 +113,9 @@ def plan_flash(
     prefix = "" if installer else f"{PAYLOAD_FOLDER}/"
     refuse_overwriting_inputs([target / prefix], [bundle_path])
     refuse_overwriting_inputs([bundle_path], [target / prefix])
+    present = [f"{prefix}{folder}/{name}" for folder in SUBFOLDERS for name in volume.names(prefix + folder)]
+    if present and not _is_ours(volume, prefix):
+        raise CanwardenError(f"{target}: {present[0]} was not put there by flash, which would remove it; move it away")
     usual_cpu, usual_pythons = _running_system(board)
     boot_texts: dict[str, str] = {}
     if installer:
@@ -140,7 +146,6 @@ def plan_flash(
     wanted = {prefix + name: content for name, content in payload.items()}
     wanted |= {name: text.encode(errors="surrogateescape") for name, text in boot_texts.items()}
     writes = {name: content for name, content in wanted.items() if volume.read(name) != content}
-    present = (f"{prefix}{folder}/{name}" for folder in SUBFOLDERS for name in volume.names(prefix + folder))
     needed = MAX_COPY_BYTES + sum(len(content) + CLUSTER_BYTES for content in writes.values())
     if writes and (free := volume.free_bytes()) < needed:
         raise CanwardenError(

@@ -2,7 +2,7 @@
 
 It is copied there as it is and runs before anything is installed, so it uses only the standard library. A release is
 built and verified beside the one in use, and one link then switches to it: a failure or a power cut before that
-leaves the old release running, and `installed` is written last, so that the next run finishes the job.
+leaves the old release running, and the next run finishes the job.
 """
 
 import argparse
@@ -36,6 +36,10 @@ CAN_OVERLAY = r"dtoverlay=(?:mcp251|seeed-can|waveshare-can|2xMCP251)"
 
 class Refused(Exception):
     """One line for the user: the cause and the remedy."""
+
+
+class Unfit(Refused):
+    """The release itself is at fault, so trying it again is of no use."""
 
 
 def with_block(text: str, lines: list[str]) -> str:
@@ -95,8 +99,9 @@ class Installer:
         self.manifest: dict[str, Any] = json.loads((payload / MANIFEST).read_bytes())
         self.release = _digest((payload / MANIFEST).read_bytes())[:12]
 
-    def _marked(self, mark: str) -> bool:
-        return (self.home / mark).is_file() and (self.home / mark).read_text() == self.release
+    @property
+    def keeps_another(self) -> bool:
+        return (self.home / "current").exists() and (self.home / "current").resolve().name != self.release
 
     def _tell_systemd(self, *arguments: str) -> None:
         if self.live:
@@ -182,8 +187,7 @@ class Installer:
             # service may not do for itself.
             _run(*module, "canwarden", "run", "--bundle", bundle, "-i", "virtual", "-c", "trial", "--seconds=0.1")
         except Refused as error:
-            write_if_changed(self.home / "refused", self.release.encode())
-            raise Refused(f"the new release failed its check on this board: {error}") from error
+            raise Unfit(f"the new release failed its check on this board: {error}") from error
 
     def _prune(self) -> None:
         keep = {(self.home / "current").resolve(), (self.home / "current/venv").resolve()}
@@ -192,9 +196,20 @@ class Installer:
                 (folder / "whole").unlink(missing_ok=True)
                 shutil.rmtree(folder)
 
-    def install(self, if_changed: bool) -> str | None:
-        if if_changed and (self._marked("installed") or self._marked("refused")):
+    def install_once(self) -> str | None:
+        """For each boot. A card's release is tried once, so it never undoes a later update from a folder."""
+        tried = self.home / "tried"
+        if tried.is_file() and tried.read_text() == self.release:
             return None
+        try:
+            message = self.install()
+        except Unfit:
+            write_if_changed(tried, self.release.encode())
+            raise
+        write_if_changed(tried, self.release.encode())
+        return message
+
+    def install(self) -> str:
         wheels = self._check()
         names = [Path(name).name for name in self.manifest["files"] if name.startswith("system/")]
         if self.on_card and SETUP_UNIT in names:
@@ -203,7 +218,6 @@ class Installer:
         try:
             self._build(wheels)
             os.sync()
-            (self.home / "installed").unlink(missing_ok=True)
             _link(self.home / "current", f"releases/{self.release}")
         except BaseException:
             self._prune()
@@ -222,8 +236,6 @@ class Installer:
                 _run("udevadm", "trigger", "--action=add", "--subsystem-match=net", "--attr-match=type=280")
             self._tell_systemd("restart", "--no-block", *self.manifest["start"])
         self._prune()
-        (self.home / "refused").unlink(missing_ok=True)
-        write_if_changed(self.home / "installed", self.release.encode())
         then = "Reboot to load the HAT's overlay, then check" if reboot else "Check"
         return f"Installed and verified release {self.release}. {then} it with: canwarden doctor"
 
@@ -254,10 +266,11 @@ def main() -> int:
         installer.home.mkdir(parents=True, exist_ok=True)
         with (installer.home / "lock").open("a") as lock:
             fcntl.flock(lock, fcntl.LOCK_EX)
-            message = installer.uninstall() if arguments.uninstall else installer.install(arguments.if_changed)
+            install = installer.install_once if arguments.if_changed else installer.install
+            message = installer.uninstall() if arguments.uninstall else install()
     except (Refused, OSError, ValueError, KeyError) as error:
         cause = error if isinstance(error, Refused | OSError) else f"{MANIFEST} is damaged; run canwarden flash again"
-        kept = installer and (installer.home / "installed").exists() and not arguments.uninstall
+        kept = installer and installer.keeps_another and not arguments.uninstall
         message, status = f"Error: {cause}{'. The release that was installed is kept.' if kept else ''}", 1
     if message:
         print(message, file=sys.stderr if status else sys.stdout)

@@ -24,9 +24,11 @@ def build_payload(
     max_disk_mb: int,
     notice: Callable[[str], object],
 ) -> dict[str, bytes]:
-    """Each file by its path in the folder. The manifest, with every other file's hash, comes last."""
+    """Each file by its path in the folder. The installer comes first, and the manifest of hashes last."""
     own_name, own_content = own_wheel()
-    files, wheels = {f"wheels/{own_name}": own_content}, {}
+    scripts = (Path(installer.__file__), DATA_PATH / "link.sh", DATA_PATH / "install.sh")
+    files = {path.name: path.read_text(encoding="utf-8").encode() for path in scripts}  # a checkout may have CRLF
+    files[f"wheels/{own_name}"], wheels = own_content, {}
     for python in pythons:
         paths = {f"wheels/{path.name}": path for path in dependency_wheels(cpu, python, notice)}
         files |= {name: path.read_bytes() for name, path in paths.items()}
@@ -35,8 +37,6 @@ def build_payload(
     files[f"bundle/{bundles.MANIFEST}"] = (bundle.path / bundles.MANIFEST).read_bytes()
     system = system_files(board, channels, max_disk_mb)
     files |= {f"system/{name}": text.encode() for name, text in system.items()}
-    for path in (Path(installer.__file__), DATA_PATH / "link.sh", DATA_PATH / "install.sh"):
-        files[path.name] = path.read_text(encoding="utf-8").encode()  # as text: a checkout on Windows may have CRLF
     (watched,) = with_role(channels, "watch")
     manifest = {
         "board": board.name,

@@ -5,6 +5,7 @@ from dataclasses import replace
 import pytest
 import rig
 from boards_verdicts import attacked_drive
+
 from canwarden.boards.units import DATA_PATH
 from canwarden.edge.bundle import SHIPPED_PATH, open_bundle, write_bundle
 from canwarden.edge.wheel_config import WheelConfig

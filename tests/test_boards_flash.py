@@ -11,14 +11,15 @@ import pytest
 import rig
 import yaml
 from boards_cards import CARDS, CONFIG, FIRST_SECTOR, USER_DATA, contents, make_card, make_image, unpack_image
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
 from canwarden.boards import catalog, first_boot, volumes
 from canwarden.boards.channels import plan_channels
 from canwarden.boards.chores import copy_results, write_registers
 from canwarden.boards.installer import with_overlays
 from canwarden.boards.units import MONITOR_UNIT, system_files
 from canwarden.edge.bundle import SHIPPED_PATH, open_bundle
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 
 @pytest.fixture
@@ -125,10 +126,12 @@ def test_only_folders_and_images_are_targets(flash, tmp_path):
     assert "no such folder" in flash(tmp_path / "not-mounted", exit_code=1)
 
 
-def test_the_bundle_that_is_read_is_never_written(flash, tmp_path):
+def test_files_that_flash_did_not_write_are_left_alone(flash, tmp_path):
     card = make_card(tmp_path / "card", "bookworm")
     bundle = shutil.copytree(SHIPPED_PATH, card / "canwarden/bundle")
     assert "also reads" in flash(card, bundle=bundle, exit_code=1)
+    assert "move it away" in flash(card, exit_code=1)
+    assert "holds other things" in flash(bundle.parent, board="linux-usb", exit_code=1)
     assert contents(bundle) == contents(SHIPPED_PATH)
 
 

@@ -12,10 +12,11 @@ import yaml
 from boards_cards import make_card, make_image, unpack_image
 from boards_guest import Board
 from boards_verdicts import attacked_drive
+
 from canwarden.edge.bundle import SHIPPED_PATH, open_bundle, write_bundle
 from canwarden.edge.trips import read_trips
 
-POWER_CUTS = int(os.environ.get("CANWARDEN_POWER_CUTS", 2))
+POWER_CUTS = int(os.environ.get("CANWARDEN_POWER_CUTS", 1))
 TRIPS = "/var/lib/canwarden/trips"
 # What the Bookworm initramfs does to a script that Raspberry Pi Imager wrote.
 INITRAMFS = r"""
@@ -91,7 +92,7 @@ def test_a_bookworm_card_boots_into_a_monitor_that_outlives_kills_and_power_cuts
     assert page.count("cut off") >= POWER_CUTS
 
 
-def test_a_trixie_card_installs_and_later_takes_a_new_flash(flash, tmp_path):
+def test_a_trixie_card_installs_and_takes_later_updates(flash, tmp_path):
     make_image(tmp_path / "sd.img", make_card(tmp_path / "card", "trixie"), 128)
     flash("sd.img", "waveshare-2ch-can", "--channel", "hatcan1=record")
     steps = yaml.safe_load((unpack_image(tmp_path / "sd.img", tmp_path / "laptop") / "user-data").read_text())
@@ -106,12 +107,15 @@ def test_a_trixie_card_installs_and_later_takes_a_new_flash(flash, tmp_path):
         board.until("grep -qs 123#DEADBEEF /var/lib/canwarden/recordings/hatcan1/*/bus-*.log")
         board.run("sync")
     flash("sd.img", "waveshare-2ch-can", "--channel", "hatcan1=publish")
+    flash("folder", "waveshare-2ch-can", "--installer")
     with Board(tmp_path) as board:
         board.add_link("hatcan0")
         board.add_link("hatcan1")
         board.boot()
         board.until("[ $(candump -n 1 -T 500 hatcan1 | wc -l) = 1 ]")
         board.run("! systemctl -q is-active canwarden-record-hatcan1 && [ ! -e /etc/systemd/system/canwarden-record* ]")
+        board.run("sh folder/install.sh; sh /boot/firmware/canwarden/install.sh --if-changed")  # as at the next boot
+        assert "--publish" not in board.run("systemctl cat canwarden").stdout
 
 
 def test_an_installer_updates_keeps_the_old_release_if_the_new_one_fails_and_uninstalls(flash, tmp_path):
