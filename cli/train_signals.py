@@ -4,22 +4,11 @@ from pathlib import Path
 
 import click
 
+from .list_options import WithLists
 from .options import PATH, notice, seed_option
 
 
-class ManyNames(click.Command):
-    """Lets `--signals` take every word up to the next option, which click has no setting for."""
-
-    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        spread: list[str] = []
-        listing = False
-        for before, word in zip(["", *args], args):
-            listing = before == "--signals" or (listing and not word.startswith("-") and not Path(word).is_file())
-            spread += ["--signals", word] if listing and before != "--signals" else [word]
-        return super().parse_args(ctx, spread)
-
-
-@click.command("signals", cls=ManyNames)
+@click.command("signals", cls=WithLists)
 @click.argument("logs", metavar="LOG...", type=PATH, nargs=-1, required=True)
 @click.option("--dbc", "dbc_path", type=PATH, help="The car's DBC. Only a CSV in SynCAN's layout needs none.")
 @click.option("--signals", "names", metavar="NAME...", multiple=True, help="What to watch.  [default: a proposed set]")

@@ -43,7 +43,6 @@ class SignalConfig:
     rules: tuple[FrameRule, ...] = ()
     ignition: SignalSpec | None = None
     ignition_on: int = 1
-    from_decoded_csv: bool = False
     model: dict[str, Any] = field(default_factory=dict)
     made: dict[str, Any] = field(default_factory=dict)
 

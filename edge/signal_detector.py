@@ -19,6 +19,8 @@ START_GRACE_S = 1.0  # control units wake one after another
 CLOCK_STEP_S = 0.1  # frames of different messages may be logged a little out of order
 HOLD_S = 0.5  # the alarm ends after this long with no cause
 RELEASE_MARGIN = 2.0  # once on, it stays on until every score is this far under its threshold
+DOUBT_MARGIN = 1.5  # a second signal is named if its score is this close to the highest
+JOINING_TICKS = 25  # a signal that leads this long joins an episode that is under way
 
 
 def frame_of(spec: SignalSpec) -> tuple[int, tuple[int, ...]]:
@@ -61,6 +63,7 @@ class SignalDetector:
         self.keys = frozenset(self.handlers)
         if self.keys != {group.key for group in self._groups}:
             raise ValueError("each message needs a rate")
+        self._lead = (0, 0)  # the signal with the highest score, and for how many ticks
         self._ignition_off = False
         self._running = self._started = False
         self._next_tick_s = self._stepped_back_s = -math.inf
@@ -166,14 +169,18 @@ class SignalDetector:
             return (), f"published LSTM: logit {margins[0]:.2f}, expected under 0; this model names no signal"
         first, *others = sorted(range(len(margins)), key=margins.__getitem__, reverse=True)
         if self._attack.active:
-            return [self.signals[first]], ""
+            self._lead = (first, self._lead[1] + 1 if first == self._lead[0] else 1)
+            return [self.signals[first]] * (self._lead[1] == JOINING_TICKS), ""
         spec = self.config.signals[first]
         reason = (
             f"model: {spec.name} does not fit the other signals and its own past; received "
             f"{self._raws[first] * spec.scale + spec.offset:.5g}, expected about {self.scorer.expected(first):.4g} "
             f"{spec.unit}"
         )
-        return [spec.name, *(self.signals[other] for other in others[:1] if margins[other] > 0)], reason.rstrip()
+        return [
+            spec.name,
+            *(self.signals[other] for other in others[:1] if margins[other] > max(margins[first] - DOUBT_MARGIN, 0)),
+        ], reason.rstrip()
 
     def poll(self, time_s: float) -> None:
         if self._started and time_s >= self._next_tick_s:
@@ -188,9 +195,4 @@ class SignalDetector:
 
 
 def open_detector(bundle: Bundle, sinks: Sinks, interpreter: str | None) -> SignalDetector:
-    detector = SignalDetector(bundle, sinks, interpreter)
-    if detector.config.from_decoded_csv:
-        from ..firmware_interface.decoded_csv import accept_as_log
-
-        accept_as_log()
-    return detector
+    return SignalDetector(bundle, sinks, interpreter)

@@ -16,6 +16,7 @@ MOTION_ROWS = slice(2, 6, 3)
 PAPER_TICK_S = 0.1
 PAPER_LAGS = tuple(range(99, -1, -1))
 FEATURE_LIMIT = 5.0
+CAUTION, STRANGEST = 3.0, 5.0
 WINDOW_LIMITS = (-2.0, 3.0)  # a wilder lie is no more of a lie, and would swamp the forecasts of honest signals
 PAPER_LIMITS = (-16.0, 16.0)  # standard deviations
 
@@ -29,10 +30,21 @@ def with_motion(xp: Any, windows: Any) -> Any:
 class FeatureMap(NamedTuple):
     matrix: np.ndarray  # [inputs, features]
     bias: np.ndarray
+    resting: np.ndarray  # each signal's median
+    others: np.ndarray  # [signals, signals]: one over each other signal's usual distance from rest; zero for itself
 
     def __call__(self, xp: Any, windows: Any) -> Any:
         """Unclipped: past FEATURE_LIMIT, the INT8 input saturates."""
         return xp.arcsinh(with_motion(xp, windows) @ self.matrix + self.bias)
+
+    def caution(self, xp: Any, windows: Any) -> Any:
+        """What to take off each signal's logit while another signal is further from rest than it usually gets.
+
+        Training saw little of such driving, so the network is surer there than it should be. A signal cannot earn
+        this for itself.
+        """
+        strangeness = xp.max(xp.max(abs(windows - self.resting), axis=1)[:, None] * self.others, axis=2)
+        return CAUTION * xp.log(xp.minimum(xp.maximum(strangeness, 1.0), STRANGEST))
 
     def expected(self, window: np.ndarray, signal: int) -> float:
         """What the other signals and this one's earlier values forecast for it. That error ends the signal's block."""
@@ -42,10 +54,10 @@ class FeatureMap(NamedTuple):
 
     def pack(self) -> bytes:
         out = io.BytesIO()
-        np.savez_compressed(out, matrix=self.matrix, bias=self.bias)
+        np.savez_compressed(out, **self._asdict())
         return out.getvalue()
 
     @classmethod
     def unpack(cls, content: bytes) -> "FeatureMap":
         with np.load(io.BytesIO(content)) as stored:
-            return cls(stored["matrix"], stored["bias"])
+            return cls(*(stored[name] for name in cls._fields))

@@ -10,8 +10,9 @@ from .reference import open_model
 from .signal_config import SignalConfig
 from .signal_features import PAPER_LIMITS, WINDOW_LIMITS, FeatureMap
 
-SCORE_LIMIT = 12.0  # the models clip their logits here, so that one wild tick cannot raise the alarm alone
+SCORE_LIMIT = 20.0  # the models clip their logits here, so that one wild tick adds only so much
 RESTING_SCORE = -8.0
+Raws = Sequence[float] | np.ndarray
 
 
 def window_limits(config: SignalConfig) -> tuple[float, float]:
@@ -43,15 +44,15 @@ class SignalScorer:
         self._features = sinks.probe("features", self._write_features)
         self._invoke = sinks.probe("model", self.model.invoke)
 
-    def _scaled(self, raws: Sequence[float]) -> np.ndarray:
+    def _scaled(self, raws: Raws) -> np.ndarray:
         return np.minimum(np.maximum(self._gains * raws + self._offsets, self._low), self._high)
 
-    def restart(self, raws: Sequence[float]) -> None:
+    def restart(self, raws: Raws) -> None:
         """Forget the past, as if these values had always held."""
         self._ring[:] = self._scaled(raws)
         self.scores[:] = RESTING_SCORE
 
-    def _write_features(self, raws: Sequence[float]) -> None:
+    def _write_features(self, raws: Raws) -> None:
         at = self._at = (self._at + 1) % len(self._rows)
         self._ring[at] = self._scaled(raws)
         window = self._window = self._ring.take(self._rows[at], axis=0)
@@ -59,13 +60,15 @@ class SignalScorer:
         steps = np.rint(features.reshape(-1) * self._per_step + self._zero)
         self._x[:] = np.minimum(np.maximum(steps, self._int8_low), self._int8_high)
 
-    def step(self, raws: Sequence[float]) -> np.ndarray:
+    def step(self, raws: Raws) -> np.ndarray:
         """The smoothed scores, in an array that the next step overwrites."""
         self._features(raws)
         self._invoke()
         scores = self.scores
         scores *= self._kept
         scores += self._added.take(self._y)
+        if self.feature_map:
+            scores -= self.config.smoothing * self.feature_map.caution(np, self._window)[0]
         return scores
 
     def expected(self, signal: int) -> float:
@@ -75,7 +78,11 @@ class SignalScorer:
         low, high = self.config.seen[signal]
         return min(max(forecast * self.config.spans[signal] + self.config.origins[signal], low), high)
 
-    def snapshot(self) -> tuple[np.ndarray, int, np.ndarray]:
+    def after(self, past: np.ndarray) -> tuple[np.ndarray, int, np.ndarray]:
+        """The state that these ticks leave, for `restore`."""
+        self.restart(past[0])
+        for raws in past:
+            self.step(raws)
         return self._ring.copy(), self._at, self.scores.copy()
 
     def restore(self, snapshot: tuple[np.ndarray, int, np.ndarray]) -> None:

@@ -16,7 +16,6 @@ from .dbc import Dbc
 from .frames import EXTENDED_FLAG, Frame
 from .log_blocks import data_key
 from .log_tables import Cells, TableFormat
-from .log_text import TEXT_FORMATS
 from .signals import SignalSpec
 
 STEP = 1e-6
@@ -51,11 +50,6 @@ def syncan(head: str) -> TableFormat | None:
         seconds=_seconds,
         payload=_payload,
     )
-
-
-def accept_as_log() -> None:
-    """Let `read_log` take such files. They mean something only to a bundle that was trained on one."""
-    TEXT_FORMATS["SynCAN CSV"] = syncan
 
 
 def is_decoded_csv(path: Path) -> bool:

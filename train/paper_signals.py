@@ -22,6 +22,7 @@ class Windows(NamedTuple):
     x: np.ndarray  # [windows, steps, signals], in order of time
     forged: np.ndarray  # 1 or 0
     signal: np.ndarray  # which one, where forged
+    second: np.ndarray  # where in the driving the window begins
 
     def take(self, which: np.ndarray | slice) -> "Windows":
         return Windows(*(part[which] for part in self))
@@ -30,12 +31,13 @@ class Windows(NamedTuple):
 def make_windows(ticks: Ticks, limits: np.ndarray, victims: Sequence[int], rng: np.random.Generator) -> Windows:
     """One window a second. In half of them, a second of one of `victims` is uniform over its `limits` [signals, 2]."""
     ages = ticks.ages - PAPER_LAGS[0]
-    x = ticks.windows(np.flatnonzero((ages >= 0) & (ages % SECOND_TICKS == 0)), PAPER_LAGS).astype(np.float32)
+    ends = np.flatnonzero((ages >= 0) & (ages % SECOND_TICKS == 0))
+    x = ticks.windows(ends, PAPER_LAGS).astype(np.float32)
     forged, signal = rng.permutation(len(x)) % 2, rng.choice(victims, len(x))
     for at in np.flatnonzero(forged):
         first = rng.integers(len(PAPER_LAGS) - SECOND_TICKS + 1)
         x[at, first : first + SECOND_TICKS, signal[at]] = rng.uniform(*limits[signal[at]], SECOND_TICKS)
-    return Windows(x.clip(*PAPER_LIMITS), forged.astype(np.float32), signal)
+    return Windows(x.clip(*PAPER_LIMITS), forged.astype(np.float32), signal, (ends - PAPER_LAGS[0]) // SECOND_TICKS)
 
 
 def split(windows: Windows, rng: np.random.Generator | None) -> list[Windows]:
@@ -67,6 +69,8 @@ class PaperModel:
 
     def logits(self, windows: Any) -> Any:
         return self.network(self.features(windows))
+
+    scores = logits
 
     def deployed(self) -> Any:
         """The part that becomes the INT8 file. The converter needs the steps unrolled."""

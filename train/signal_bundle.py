@@ -62,7 +62,7 @@ def _lines(config: SignalConfig) -> Iterator[str]:
             unseen[0].append(spec.name)
     for names, lies in zip(weak, ("even against sudden lies", "against slow lies")):
         if names:
-            yield f"It cannot protect these {lies}: {', '.join(names)}. Add signals that move with them, or more driving."
+            yield f"It cannot protect these {lies}: {', '.join(names)}. Add related signals, or more driving."
     if not any(weak):
         yield f"Every signal is protected against lies of {PROTECTED_SHARE:.0%} of its range."
 

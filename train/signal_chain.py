@@ -27,7 +27,7 @@ from .signal_thresholds import clean_scores, fit_thresholds, held_out, smallest_
 
 Parts = tuple[dict[str, Any], dict[str, bytes]]  # a manifest section, and its files
 DRIVING_FILE = "signals.driving.weights.npz"  # the clean ticks, which hardening needs again and a board does not
-MOST_STEPS = 30_000
+MOST_STEPS = 20_000
 TOLERANCE_LOGITS = 0.6
 
 
@@ -80,7 +80,7 @@ class Workshop:
             self._note(epochs=steps or EPOCHS)
         else:
             # A short drive is learnt by heart if it is gone over too often.
-            steps = steps or min(max(len(self.ticks.values) // 2, 2000), MOST_STEPS)
+            steps = steps or min(max(len(self.ticks.values) // 3, 3000), MOST_STEPS)
             self.model.fit(self.examples, steps)
             self._note(steps=steps)
 
@@ -138,7 +138,7 @@ def train(
     prepared: Prepared,
     *,
     recipe: Recipe | None,
-    false_alarms_per_hour: float,
+    false_alarms_per_hour: float = 2.0,
     steps: int | None = None,
     optimiser: str = "adam",
     seed: int = 0,

@@ -12,7 +12,7 @@ from ..edge.signal_scorer import SCORE_LIMIT
 from .gradient_attacks import differentiate, run_attack
 from .hardening import Batch, Recipe, retrain
 from .signal_data import Ticks
-from .signal_examples import Examples
+from .signal_examples import Examples, draw_evenly
 
 BATCH = 256
 CHUNK_STEPS = 50
@@ -20,27 +20,32 @@ BUDGET = 0.02  # of a signal's span, for each frame
 # Each forecast reads the other signals, and the signal's own past from this row of the window on.
 _OWN_PAST_ROWS = (len(LAGS), 3, 6)
 _FINEST = 0.004  # of the span: where the companding turns from linear to logarithmic
-Q = dict(ridge=3e-4, trunk=96, branch=32, rate=4e-3, decay=0.2, level=3.0, opt="adam", l1=0.0)
+_RIDGE, _LEVEL_GAIN = 3e-4, 3.0
+TRUNK_UNITS, BRANCH_UNITS = 96, 32
+RATE, HARDENING_RATE, WEIGHT_DECAY, SPARSITY = 4e-3, 4e-4, 0.2, 1e-4
 
 
 class Arrays:
     """TensorFlow under the names that the features use."""
 
     concatenate, reshape, arcsinh = staticmethod(tf.concat), staticmethod(tf.reshape), staticmethod(tf.asinh)
+    max, maximum, minimum, log = map(staticmethod, (tf.reduce_max, tf.maximum, tf.minimum, tf.math.log))
 
 
 def fit_feature_map(ticks: Ticks, at: np.ndarray) -> tuple[FeatureMap, np.ndarray]:
-    """The map, and for each signal the error of its forecast from the other signals alone."""
+    """The map, and for each signal the typical error of its forecast from the other signals alone."""
     count = ticks.values.shape[1]
-    inputs = with_motion(np, ticks.windows(at[:: len(at) // 20_000 + 1], LAGS)).astype(float)
-    covariance = np.cov(inputs.T) + Q["ridge"] * np.eye(inputs.shape[1])
+    inputs = with_motion(np, ticks.windows(draw_evenly(ticks, at, 20_000, np.random.default_rng(0)), LAGS)).astype(
+        float
+    )
+    covariance = np.cov(inputs.T) + _RIDGE * np.eye(inputs.shape[1])
     rows, signals = np.divmod(np.arange(inputs.shape[1]), count)
     columns, biases, slack = [], [], []
     for signal in range(count):
         own = np.eye(inputs.shape[1])[signals == signal]
         finest = max(np.diff(np.unique(inputs[:, signal])).min(initial=1), _FINEST)
-        columns.append(Q["level"] * own[0])
-        biases.append(-Q["level"] * np.median(inputs[:, signal]))
+        columns.append(_LEVEL_GAIN * own[0])
+        biases.append(-_LEVEL_GAIN * np.median(inputs[:, signal]))
         for row in range(1, len(LAGS)):
             columns.append((own[row - 1 if row < 4 else 0] - own[row]) / max(finest, _FINEST * (LAGS[row] / 4) ** 0.5))
             biases.append(0.0)
@@ -54,14 +59,17 @@ def fit_feature_map(ticks: Ticks, at: np.ndarray) -> tuple[FeatureMap, np.ndarra
             biases.append(-np.median(errors) / scale)
             slack.append(errors.std())
     matrix = np.array(columns, np.float32).T.copy()
-    return FeatureMap(matrix, np.array(biases, np.float32)), np.array(slack[:: len(_OWN_PAST_ROWS)])
+    resting = np.median(ticks.values[at], axis=0)
+    usual = np.percentile(abs(ticks.windows(at[::5], LAGS) - resting).max(axis=1), 95, axis=0)
+    others = (1 - np.eye(count, dtype=np.float32)) / np.maximum(usual, 0.02, dtype=np.float32)
+    return FeatureMap(matrix, np.array(biases, np.float32), resting, others), np.array(slack[:: len(_OWN_PAST_ROWS)])
 
 
 def build_network(signals: int, features: int) -> Any:
     """A trunk reads every feature. One branch, shared by all signals, reads the trunk and one signal's own block."""
-    dense, reshape, width = keras.layers.Dense, keras.layers.Reshape, Q["branch"]
+    dense, reshape, width = keras.layers.Dense, keras.layers.Reshape, BRANCH_UNITS
     x = keras.Input((features,))
-    trunk = dense(Q["trunk"], "relu", name="trunk")(x)
+    trunk = dense(TRUNK_UNITS, "relu", name="trunk")(x)
     context = reshape((signals, width))(dense(signals * width, kernel_initializer="zeros", name="context")(trunk))
     own = dense(width, name="own")(reshape((signals, features // signals))(x))
     branch = dense(width, "relu", name="branch")(keras.ops.relu(context + own))
@@ -81,22 +89,30 @@ class DefaultModel:
     def logits(self, windows: Any) -> Any:
         return self.network(self.features(windows))
 
+    def scores(self, windows: Any) -> Any:
+        """As in the detector, before smoothing."""
+        return self.logits(windows) - self.feature_map.caution(Arrays, tf.clip_by_value(windows, *WINDOW_LIMITS))
+
     def deployed(self) -> Any:
         """The part that becomes the INT8 file."""
         x = keras.Input(self.network.input_shape[1:], name="x")
         return keras.Model({"x": x}, {"y": keras.ops.clip(self.network(x), -SCORE_LIMIT, SCORE_LIMIT)})
 
     def losses(self, windows: Any, labels: Any, weights: Any) -> Any:
-        return tf.reduce_sum(weights * tf.nn.sigmoid_cross_entropy_with_logits(labels, self.logits(windows)), axis=1)
+        """Each logit is the log odds of that signal lying against none lying.
+
+        Where two signals disagree and either could be the liar, both logits are then high, and the alarm is sure.
+        """
+        logits = self.logits(windows)
+        total = tf.reduce_logsumexp(tf.pad(logits, [[0, 0], [1, 0]]), axis=1)
+        overflow = tf.reduce_mean(tf.nn.relu(abs(logits) - 0.8 * SCORE_LIMIT) ** 2, axis=1)  # keeps INT8's steps fine
+        return weights * (total - tf.reduce_sum(labels * logits, axis=1)) + 0.01 * overflow
 
     def _learner(self, rate: float, steps: int) -> Any:
         """A function that takes one step for each batch in a stack of batches."""
         variables = self.network.trainable_variables
         schedule = keras.optimizers.schedules.CosineDecay(rate, steps)
-        if Q["opt"] == "muon":
-            optimizer = keras.optimizers.Muon(schedule, weight_decay=Q["decay"], exclude_layers=["head"])
-        else:
-            optimizer = keras.optimizers.AdamW(schedule, weight_decay=Q["decay"])
+        optimizer = keras.optimizers.AdamW(schedule, weight_decay=WEIGHT_DECAY)
         optimizer.build(variables)
 
         @tf.function
@@ -104,14 +120,13 @@ class DefaultModel:
             for step in tf.range(tf.shape(windows)[0]):
                 with tf.GradientTape() as tape:
                     loss = tf.reduce_mean(self.losses(windows[step], labels[step], weights[step]))
-                    if Q["l1"]:
-                        loss += Q["l1"] * tf.reduce_sum(abs(self.network.get_layer("trunk").kernel))
+                    loss += SPARSITY * tf.reduce_sum(abs(self.network.get_layer("trunk").kernel))
                 optimizer.apply(tape.gradient(loss, variables), variables)
 
         return learn
 
     def fit(self, examples: Examples, steps: int) -> None:
-        learn = self._learner(Q["rate"], steps)
+        learn = self._learner(RATE, steps)
         with tqdm(desc="training", total=steps, unit="step", disable=None, leave=False) as progress:
             for _ in range(-(-steps // CHUNK_STEPS)):
                 batch = examples.sample(CHUNK_STEPS * BATCH)[:3]
@@ -121,7 +136,7 @@ class DefaultModel:
     def harden(self, examples: Examples, held_out: Examples, recipe: Recipe) -> list[float]:
         """Returns the share of shaped lies in held-out windows that get a positive logit, round by round."""
         steps_per_round = 15 if recipe.name == "pgd" else 1
-        learn = self._learner(Q["rate"] / 10, recipe.rounds * steps_per_round)
+        learn = self._learner(HARDENING_RATE, recipe.rounds * steps_per_round)
         objective = differentiate(lambda windows, labels: -tf.reduce_sum(labels * self.logits(windows), axis=1))
         budget = np.float32(BUDGET if recipe.budget is None else recipe.budget)
         method = "pgd" if recipe.name == "pgd" else "bim"

@@ -1,4 +1,4 @@
-"""From the files and names that a user gave to data that is fit to train on. Loads no TensorFlow, so refusals are quick."""
+"""From the files and names that a user gave to data that is fit to train on. Quick: it loads no TensorFlow."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
@@ -10,7 +10,7 @@ from ..bench.evaluate_sources import log_source
 from ..edge.signal_config import MAX_SIGNALS, SignalConfig
 from ..edge.signal_features import LAGS, PAPER_LAGS, PAPER_TICK_S, TICK_S
 from ..firmware_interface.dbc import Dbc, load_dbc
-from ..firmware_interface.decoded_csv import accept_as_log, decoded_signals, is_decoded_csv
+from ..firmware_interface.decoded_csv import decoded_signals, is_decoded_csv
 from ..firmware_interface.errors import CanwardenError
 from ..firmware_interface.frames import Frame
 from .signal_choice import choose, ignition_candidates, survey
@@ -79,7 +79,6 @@ def prepare(
         rules=tuple(choice.rules),
         ignition=choice.ignition,
         ignition_on=choice.ignition_on,
-        from_decoded_csv=not dbc.messages,
         model={"name": model},
         made={"clean_seconds": round(seconds), "warnings": warnings},
     )
@@ -102,7 +101,6 @@ def prepare_files(
     if dbc_path:
         dbc = load_dbc(dbc_path, notice)
     elif all(path.is_file() and is_decoded_csv(path) for path in paths):
-        accept_as_log()
         dbc = decoded_signals(paths[0], next(logs(None)))
     else:
         raise CanwardenError(f"{paths[0]}: only a CSV file in SynCAN's layout needs no DBC; give the car's with --dbc")

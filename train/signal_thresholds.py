@@ -12,6 +12,7 @@ from .signal_data import Ticks
 
 HELD_OUT_BLOCK_S = 15.0
 PEAK_BLOCK_S = 2.0  # about as long as one false alarm lasts
+TOP_PEAKS = 5
 LEAST_THRESHOLD = 1.0
 SIZES = (0.02, 0.03, 0.05, 0.07, 0.1, 0.15, 0.2, 0.3, 0.5)  # of the seen range
 PLACES, MOST_MISSES = 20, 2
@@ -46,22 +47,16 @@ def clean_scores(scorer: SignalScorer, ticks: Ticks, at: np.ndarray) -> np.ndarr
 
 
 def fit_thresholds(scores: np.ndarray, tick_s: float, false_alarms_per_hour: float) -> tuple[float, ...]:
-    """Minutes of driving cannot show a rate per hour, so an exponential tail is fitted to the scores' peaks."""
-    peaks = np.array(
-        [part.max(axis=0) for part in np.array_split(scores, max(len(scores) * tick_s // PEAK_BLOCK_S, 4))]
-    )
-    top = max(len(peaks) // 10, 3)
-    ordered = np.sort(peaks, axis=0)[::-1]
-    tail = np.maximum(ordered[:top].mean(axis=0) - ordered[top], 0.05)
-    per_hour = top * 3600 / (len(scores) * tick_s)  # of peaks above ordered[top]
-    # The scores are log odds, so one level for all catches the most. A signal that would use more than a third of
-    # the false alarms at that level gets a higher one.
-    own = ordered[top] + tail * np.log(3 * per_hour / false_alarms_per_hour)
-    for level in np.arange(LEAST_THRESHOLD, SCORE_LIMIT, 0.05):
-        thresholds = np.maximum(own, level)
-        if (per_hour * np.exp((ordered[top] - thresholds) / tail)).sum() <= false_alarms_per_hour:
-            break
-    return tuple(np.minimum(thresholds, SCORE_LIMIT - 1).round(2).tolist())
+    """Minutes of driving cannot show a rate per hour, so it is extrapolated from the highest peaks.
+
+    The scores are log odds: each unit makes a peak about e times rarer, and one level for all signals catches the most.
+    """
+    seconds = len(scores) * tick_s
+    peaks = sorted(part.max() for part in np.array_split(scores, max(seconds // PEAK_BLOCK_S, TOP_PEAKS)))
+    margin = np.log(3600 / seconds / false_alarms_per_hour)
+    level = max(peaks[-TOP_PEAKS] + np.log(TOP_PEAKS) + margin, LEAST_THRESHOLD)
+    # A signal that stood out in the held-out driving gets a level of its own.
+    return tuple(np.clip(scores.max(axis=0) + min(margin, 1), level, 0.75 * SCORE_LIMIT).round(2).tolist())
 
 
 def smallest_lies(scorer: SignalScorer, ticks: Ticks, at: np.ndarray) -> dict[str, list[float | None]]:
@@ -78,10 +73,7 @@ def smallest_lies(scorer: SignalScorer, ticks: Ticks, at: np.ndarray) -> dict[st
     scenes = []
     for tick in fitting[np.linspace(0, len(fitting) - 1, PLACES).astype(int)]:
         raws = as_raws(config, ticks.values[tick - past : tick + length])
-        scorer.restart(raws[0])
-        for row in raws[:past]:
-            scorer.step(row)
-        scenes.append((scorer.snapshot(), raws[past:]))
+        scenes.append((scorer.after(raws[:past]), raws[past:]))
 
     def is_seen(signal: int, shape: np.ndarray, size: float) -> bool:
         spec, (low, high), misses = config.signals[signal], config.seen[signal], 0
