@@ -4,13 +4,13 @@
     python benchmarks/soak.py BUNDLE --guest            # in the test rig's guest
 
 BUNDLE is for the simulated car, best with both detectors. canplayer sends a simulated drive with an attack now and
-then, and enough other frames to make 4,500 a second. The monitor has an ordinary user's receive queue.
+then, and the kernel adds enough other frames to make 4,500 a second.
+The monitor has an ordinary user's receive queue.
 """
 
 import argparse
-import heapq
+import math
 import os
-import random
 import shlex
 import subprocess
 import sys
@@ -19,10 +19,12 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
+import can
+
 from canwarden.bench.evaluate_sources import Source
 from canwarden.bench.inject import inject
 from canwarden.bench.replay_drive import choose_attacks
-from canwarden.bench.simulator import START_S, simulate_drive
+from canwarden.bench.simulator import simulate_drive
 from canwarden.edge.bundle import open_bundle
 from canwarden.edge.clips import BEFORE_S
 from canwarden.edge.trips import read_trips
@@ -31,18 +33,24 @@ from canwarden.firmware_interface.link_state import inspect_link
 from canwarden.firmware_interface.logs import write_log
 
 FRAMES_PER_S = 4500  # eight-byte frames at 500 kbit/s
+MOST_FILLERS = 100
 MOST_MB, MOST_GROWTH_MB = 80, 2
 
 
-def full_bus(bundle_path: Path, seconds: float) -> Iterator[Frame]:
-    bundle, drive, rng = open_bundle(bundle_path), simulate_drive(1, seconds), random.Random(0)
-    attacks = choose_attacks(Source("the drive", drive.frames), bundle, ["offset"], 0)[8::12]
-    ours = list(inject(drive.frames(), attacks))
-    keys = [key for key in range(0x300, 0x380) if key not in bundle.car_keys]
-    count = round(FRAMES_PER_S * seconds) - len(ours)
-    return heapq.merge(
-        ours, ((START_S + seconds * n / count, rng.choice(keys), rng.randbytes(8)) for n in range(count))
-    )
+def attacked_drive(bundle_path: Path, seconds: float) -> Iterator[Frame]:
+    drive = simulate_drive(1, seconds)
+    attacks = choose_attacks(Source("the drive", drive.frames), open_bundle(bundle_path), ["offset"], 0)[8::12]
+    return inject(drive.frames(), attacks)
+
+
+def fill(bus: can.BusABC, tasks: list[can.CyclicSendTaskABC], frames_per_s: float) -> None:
+    """Add messages of 100 Hz until the bus is full. The kernel sends them, and a slow one sends each less often."""
+    missing = math.ceil((FRAMES_PER_S - frames_per_s) / 100)
+    for _ in range(min(missing, MOST_FILLERS - len(tasks))):
+        message = can.Message(arbitration_id=0x300 + len(tasks), is_extended_id=False, data=os.urandom(8))
+        tasks.append(bus.send_periodic(message, 0.01))
+    if frames_per_s > 1.1 * FRAMES_PER_S:
+        tasks.pop().stop()
 
 
 def status_mb(pid: int, field: str) -> float:
@@ -50,18 +58,30 @@ def status_mb(pid: int, field: str) -> float:
     return next(int(line.split()[1]) for line in lines if line.startswith(field)) * 1024 / 1e6
 
 
-def soak(bundle: Path, log: Path, channel: str, seconds: float) -> bool:
+def soak(bundle: Path, log: Path, channel: str) -> bool:
     trips, sizes_mb = log.with_name("trips"), []
     ordinary = ["setpriv", "--bounding-set=-net_admin"] if os.geteuid() == 0 else []
     run = [*ordinary, sys.executable, "-m", "canwarden", "run", "--bundle", bundle, "-c", channel, "--out", trips]
     with subprocess.Popen(run, stderr=log.with_name("run.txt").open("w")) as monitor:
-        while monitor.poll() is None and not any(trips.glob("*/*")):
+        while not any(trips.glob("*/*")):
+            if monitor.poll() is not None:
+                sys.exit(log.with_name("run.txt").read_text())
             time.sleep(0.1)
         started_s = time.monotonic()
-        with subprocess.Popen(["canplayer", "-I", log, f"{channel}=can0"]) as player:
+        first = before = inspect_link(channel).rx_frames
+        with (
+            can.Bus(channel, "socketcan", can_filters=[{"can_id": 0x7FF, "can_mask": 0x7FF}]) as bus,
+            subprocess.Popen(["canplayer", "-g", "3", "-I", log, f"{channel}=can0"]) as player,
+        ):
+            fill(bus, tasks := [], 300)
             while player.poll() is None:
                 sizes_mb.append(status_mb(monitor.pid, "VmRSS"))
+                slept_from_s = time.monotonic()
                 time.sleep(1)
+                count = inspect_link(channel).rx_frames
+                fill(bus, tasks, (count - before) / (time.monotonic() - slept_from_s))
+                before = count
+        sent = inspect_link(channel).rx_frames - first
         elapsed_s, peak_mb = time.monotonic() - started_s, status_mb(monitor.pid, "VmHWM")
         monitor.terminate()
         usage = os.wait4(monitor.pid, 0)[2]
@@ -69,7 +89,7 @@ def soak(bundle: Path, log: Path, channel: str, seconds: float) -> bool:
     settled_mb = sizes_mb[min(round(3 * BEFORE_S), len(sizes_mb) - 1) :]  # the clips' memory has filled by then
     figures = {
         "detectors": " and ".join(open_bundle(bundle).detectors),
-        "frames sent": f"{round(FRAMES_PER_S * seconds)} in {elapsed_s:.0f} s",
+        "frames sent": f"{sent} in {elapsed_s:.0f} s, {sent / elapsed_s:.0f} a second",
         "frames received": trip.total("frames"),
         "frames of ours lost": trip.total("dropped_ours"),
         "other frames lost": trip.total("dropped") - trip.total("dropped_ours"),
@@ -80,7 +100,8 @@ def soak(bundle: Path, log: Path, channel: str, seconds: float) -> bool:
     }
     print("\n".join(f"{name}: {value}" for name, value in figures.items()))
     flat = settled_mb[-1] - settled_mb[0] < MOST_GROWTH_MB
-    return trip.stopped_cleanly and not trip.total("dropped_ours") and peak_mb < MOST_MB and flat
+    full = sent / elapsed_s >= FRAMES_PER_S
+    return full and trip.stopped_cleanly and not trip.total("dropped_ours") and peak_mb < MOST_MB and flat
 
 
 def main() -> int:
@@ -93,18 +114,18 @@ def main() -> int:
     options = parser.parse_args()
     bundle = options.bundle.resolve()
     if options.log:
-        return not soak(bundle, options.log, options.channel, options.seconds)
+        return not soak(bundle, options.log, options.channel)
     if not (options.guest or ((state := inspect_link(options.channel)) and state.virtual)):
         parser.error(f"{options.channel} is not a vcan link, and this would flood it")
     with tempfile.TemporaryDirectory() as folder:
-        write_log(log := Path(folder) / "full.log", full_bus(bundle, options.seconds))
+        write_log(log := Path(folder) / "full.log", attacked_drive(bundle, options.seconds))
         if not options.guest:
-            return not soak(bundle, log, options.channel, options.seconds)
+            return not soak(bundle, log, options.channel)
         sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "tests"))
         from rig import Guest
 
         with Guest(folder) as guest:
-            command = ["python", Path(__file__).resolve(), bundle, "--log", log, "--seconds", options.seconds]
+            command = ["python", Path(__file__).resolve(), bundle, "--log", log]
             done = guest.run(shlex.join(map(str, command)), check=False, timeout_s=3 * options.seconds + 200)
         print(done.stdout, end="")
         return done.returncode

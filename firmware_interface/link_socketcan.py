@@ -17,6 +17,7 @@ from contextlib import suppress
 from .errors import CanwardenError
 from .frames import EXTENDED_FLAG, Frame
 from .link import ACK_HINT, CannotListenOnly, Link, LinkDown, LinkRequest
+from .link_batch import SLOTS, BatchReader
 from .link_clock import uptime_s
 from .link_state import LinkState, inspect_link, setup_commands
 
@@ -26,9 +27,9 @@ ERROR_CONTROLLER, ERROR_BUS_OFF, ERROR_RESTARTED, CONTROLLER_RX_OVERFLOW = 0x04,
 RAW_FILTER, RAW_ERR_FILTER, RAW_FD_FRAMES, RAW_JOIN_FILTERS = 1, 2, 5, 6
 SO_TIMESTAMP, SO_RCVBUFFORCE, SO_MEMINFO = 29, 33, 55
 CLASSIC_BYTES, FD_BYTES, FD_BITRATE_SWITCH = 16, 72, 1
-FRAME_HEADER, TIMEVAL = struct.Struct("=IBB2x"), struct.Struct("@ll")
+FRAME_HEADER = struct.Struct("=IBB2x")
 QUEUE_BYTES = 4 << 20  # about 11,000 frames; without privilege, net.core.rmem_max caps it
-MAX_BATCH = 20_000
+MAX_BATCH = 12_000  # more than a full queue
 INSPECT_S = 1.0  # some drivers read the chip over SPI to answer
 BITRATE_TOLERANCE = 0.02  # a controller's clock does not divide into every rate
 
@@ -137,28 +138,22 @@ class SocketLink(Link):
         # Our own sends leave by this socket, which therefore never receives them.
         options = {RAW_ERR_FILTER: ID_MASK, RAW_JOIN_FILTERS: bool(others)}
         self._others = _open_socket(self.name, others or [0, 0], options)
-        self._ancillary_bytes = socket.CMSG_SPACE(TIMEVAL.size)
+        self._reader = BatchReader()
         self._drops = {self._ours: 0, self._others: 0}
         self._early: list[Frame] = []
         self._inspect_s = 0.0
 
-    def _drain(self, source: socket.socket, until_s: float, frames: list[Frame]) -> None:
-        receive, ancillary_bytes = source.recvmsg, self._ancillary_bytes
-        for _ in range(MAX_BATCH):
-            try:
-                data, ancillary, _, _ = receive(FD_BYTES, ancillary_bytes)
-            except BlockingIOError:
-                return
-            key, size, _ = FRAME_HEADER.unpack_from(data)
-            if key & (ERROR_FLAG | REMOTE_FLAG):
-                self._note_special(key, data[8:])
-                continue
-            if len(data) > CLASSIC_BYTES:
-                self.counts["fd_frames"] += 1
-            seconds, microseconds = TIMEVAL.unpack(ancillary[0][2])
-            time_s = seconds + microseconds / 1e6
-            frames.append((time_s, key, data[8 : 8 + size]))
-            if until_s < time_s <= time.time():
+    def _drain(self, source: socket.socket, frames: list[Frame]) -> None:
+        for _ in range(MAX_BATCH // SLOTS):
+            sizes, slots = self._reader.read(source)
+            for key, length, data, seconds, microseconds in slots:
+                if key & (ERROR_FLAG | REMOTE_FLAG):
+                    self._note_special(key, data)
+                else:
+                    frames.append((seconds + microseconds / 1e6, key, data[:length]))
+            if fd_frames := sizes.count(FD_BYTES):
+                self.counts["fd_frames"] += fd_frames
+            if len(sizes) < SLOTS:
                 return
 
     def _note_special(self, key: int, payload: bytes) -> None:
@@ -177,8 +172,8 @@ class SocketLink(Link):
             if not frames:
                 select.select([self._ours], [], [], timeout_s)
             self.drained_s, cut_s = uptime_s(), time.time()
-            self._drain(self._ours, cut_s, frames)
-            self._drain(self._others, cut_s, frames)
+            self._drain(self._ours, frames)
+            self._drain(self._others, frames)
         except OSError as error:
             raise self._down(error) from error
         if was_off and frames:

@@ -30,7 +30,7 @@ TOOLS = Path(__file__).resolve().parents[1] / ".tools"
 DEBIAN, CONTROLLER = TOOLS / "debian", TOOLS / "controller"
 INIT = Path(__file__).resolve().parent / "rig" / "init"
 PATIENCE_S = 240  # only a failing test waits this long
-CAN_MODULES = ["can", "can-raw", "can-dev", "vcan"]
+CAN_MODULES = ["can", "can-raw", "can-bcm", "can-dev", "vcan"]
 QEMU_MODULES = [
     *("virtio_ring", "virtio", "virtio_pci_legacy_dev", "virtio_pci_modern_dev", "virtio_pci"),
     *("netfs", "fscache", "9pnet", "9pnet_virtio", "9p", *CAN_MODULES, "sja1000", "kvaser_pci"),
