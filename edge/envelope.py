@@ -51,7 +51,9 @@ class Envelope:
         alarm: bool,
     ) -> Breach | None:
         left, right = front_excess(hypot, float, wheels_kph, self.wheelbase_per_track)
-        twist, axle, side = left - right, (left + right) / 2, wheels_kph[3] - wheels_kph[2]
+        front, rear = wheels_kph[1] - wheels_kph[0], wheels_kph[3] - wheels_kph[2]
+        # One wheel that slips is no turn, so `side` is what both axles show.
+        twist, axle, side = left - right, (left + right) / 2, rear if abs(rear) < 1.3 * abs(front) else front
         if speed_kph < FLOOR_KPH and 0.0 in wheels_kph and max(wheels_kph) < 1.5 * FLOOR_KPH:
             twist = axle = side = 0.0
         blend = step_s / (step_s + LAG_S)
@@ -101,7 +103,8 @@ class Envelope:
         )
         worst = max(breaches, key=lambda breach: abs(breach.received_kph) / breach.limit_kph)
         # Wheels that slide do so under force, and never smoothly.
-        if effort > SLIDING_KPH_PER_S and self.shake_kph > SLIDING_SHAKE_KPH:
+        sliding = effort > SLIDING_KPH_PER_S and self.shake_kph > SLIDING_SHAKE_KPH
+        if sliding and (worst.check != "side" or (acceleration_kph_per_s < 0 and self.shake_kph > turning / 2)):
             self.spent += step_s / SLIDING_BUDGET_S
         else:
             self.spent += step_s / BUDGET_S * (worst.received_kph / worst.limit_kph) ** 2

@@ -7,21 +7,21 @@ from collections.abc import Sequence
 
 from .all_four import JUMP_KPH, AllFour
 from .envelope import SUSPECTS, Breach
+from .evidence import Evidence
 from .held_lie import HeldLie
 from .wheel_config import ALL_FOUR, WHEELS_IN
 from .wheel_scorer import STEPS_PER_LOGIT
 
-ALARM_FROM_STEPS = 0
-ALARM_EVIDENCE_LOGIT_S = 0.25
+FLAG_STEPS = -1  # a wheel whose logit is above this is left out
 CLEAR_S = 0.1
 SURE_STEPS = 2 * STEPS_PER_LOGIT
 
 
 class Trust:
-    def __init__(self, physics: bool) -> None:
+    def __init__(self, physics: bool, wheelbase_per_track: float) -> None:
         self.physics = physics
         self.period_s = 0.01
-        self.evidence_logit_s = 0.0
+        self.evidence = Evidence(wheelbase_per_track)
         self.alarm = False
         self.check = ""  # the one that holds the alarm
         self.named = 0  # the wheels that the alarm's event has last been told of
@@ -39,19 +39,18 @@ class Trust:
     ) -> int:
         """The mask of forged wheels. Also sets `alarm`. `excused`: what the model sees may be only a tyre."""
         fl, fr, rl, rr, any_wheel = logits
-        mask = (fl >= 0) | (fr >= 0) << 1 | (rl >= 0) << 2 | (rr >= 0) << 3
-        evidence = self.evidence_logit_s + (any_wheel - ALARM_FROM_STEPS) * self.period_s / STEPS_PER_LOGIT
-        if evidence < 0 or (excused and self.physics):
-            evidence = 0.0
-        check = "model" if evidence >= ALARM_EVIDENCE_LOGIT_S and mask else ""
-        self.evidence_logit_s = min(evidence, ALARM_EVIDENCE_LOGIT_S)
+        mask = (fl > FLAG_STEPS) | (fr > FLAG_STEPS) << 1 | (rl > FLAG_STEPS) << 2 | (rr > FLAG_STEPS) << 3
+        evidence = self.evidence
+        if excused and self.physics:
+            evidence.clear()
+        check = "model" if evidence.weigh(any_wheel / STEPS_PER_LOGIT, mask, now, last, self.period_s) and mask else ""
 
         self.model_is_misled = False
         if self.physics and (self.alarm or self.held_lie.mask):
             sure = self.alarm and min(abs(fl), abs(fr), abs(rl), abs(rr)) > SURE_STEPS
             held = self.held_lie.step(mask, sure, now, last, self.period_s)
             if self.held_lie.ended_unseen:
-                mask, check, self.evidence_logit_s, self.model_is_misled = 0, "", 0.0, True
+                mask, check, self.model_is_misled = 0, "", True
             elif held:
                 mask, check = mask if mask & held == held else held, check or "held"
 
@@ -60,11 +59,13 @@ class Trust:
         if self.physics and (all_four.watching or abs(now[0] - last[0]) > JUMP_KPH or abs(now[2] - last[2]) > JUMP_KPH):
             if all_four.step(now, last, max(step_s, self.period_s), self.alarm and mask > 0, known):
                 self.model_is_misled, self.all_four_check = True, "jump"
-                mask, check, self.evidence_logit_s = 0, "", 0.0
+                mask, check = 0, ""
             elif all_four.held:
                 mask, check = ALL_FOUR, self.all_four_check
             elif all_four.doubted:
                 mask = ALL_FOUR
+        if self.model_is_misled:
+            evidence.clear()
         if check and mask:
             # The envelope speaks only where nothing else does, and then from its next look at the wheels.
             self.breach, self.breach_mask = None, mask
@@ -76,8 +77,17 @@ class Trust:
             self.alarm, self.check, self.clear_s = True, check, 0.0
         elif self.alarm:
             self.clear_s = 0.0 if mask else self.clear_s + self.period_s
-            self.alarm = self.clear_s < CLEAR_S
-        self.busy = bool(self.alarm or mask or self.evidence_logit_s or all_four.watching or self.held_lie.mask)
+            if self.clear_s >= CLEAR_S:
+                self.alarm, self.breach_mask = False, 0
+                evidence.clear()
+        self.busy = bool(
+            self.alarm
+            or mask
+            or evidence.certainty_logit_s
+            or evidence.doubt_s
+            or all_four.watching
+            or self.held_lie.mask
+        )
         return mask
 
     def set_breach(self, breach: Breach | None, logits: Sequence[int]) -> None:

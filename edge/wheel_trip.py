@@ -10,7 +10,7 @@ from .envelope import Envelope
 from .events import Episode
 from .features import TICKS_PER_KPH, TOP_TICKS
 from .recovery import Recovery
-from .trust import Trust
+from .trust import FLAG_STEPS, Trust
 from .tyres import TyreSurvey
 from .wheel_clock import WheelClock
 from .wheel_config import ALL_FOUR, WHEELS_IN, WheelConfig
@@ -60,7 +60,11 @@ class Trip:
         )
         self.decide = sinks.probe("trust", self._decide)
         self.physics = config.model["kind"] != "paper"  # the published model is judged as published
-        self.trust, self.tyres, self.recovery = Trust(self.physics), TyreSurvey(), Recovery(config)
+        self.trust, self.tyres, self.recovery = (
+            Trust(self.physics, config.wheelbase_per_track),
+            TyreSurvey(),
+            Recovery(config),
+        )
         self.envelope = Envelope(
             config.wheelbase_per_track, config.context["yaw"].error if "yaw" in config.context else 0
         )
@@ -142,10 +146,8 @@ class Trip:
         self, time_s: float, step_s: float, logits: Sequence[int], now: Sequence[float]
     ) -> tuple[str, int, float | None]:
         fl, fr, rl, rr = now
-        a, b, c, d, e = logits
-        # All five logits are negative exactly when their sign bits are all set.
         if (
-            a & b & c & d & e < 0
+            max(logits) <= FLAG_STEPS
             and not (self.trust.busy or self.left_out)
             and -JUMP_KPH < fl - self.last[0] < JUMP_KPH
         ):
@@ -201,6 +203,7 @@ class Trip:
         if mask == ALL_FOUR:
             return
 
+        trust.evidence.observe(now, self.age_s > WARMUP_S and logits[4] < 0)
         braking = yaw_kph = lateral_kph = felt_kph_per_s = None
         if parts.context.readings:
             context = parts.context.read(time_s, self.age_s)

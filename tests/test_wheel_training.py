@@ -53,7 +53,9 @@ def test_an_interrupted_run_resumes_and_learns(tmp_path, monkeypatch):
 
 def test_fine_tuning_on_a_users_log_keeps_the_calibration_and_verifies(canwarden, tmp_path):
     log, dbc, car, tuned = (tmp_path / name for name in ("d.log", "car.dbc", "car", "tuned"))
-    canwarden("simulate", "--seconds", 40, "--scenario", "town", "--split", "--rate", 50, "--out", log, "--dbc-out", dbc)
+    canwarden(
+        "simulate", "--seconds", 40, "--scenario", "town", "--split", "--rate", 50, "--out", log, "--dbc-out", dbc
+    )
     canwarden("init", "--dbc", dbc, log, "--out", car)
     canwarden("train", "wheels", "--bundle", car, "--logs", log, "--steps", 5, "--no-harden", "--out", tuned)
     before, after = open_bundle(car), open_bundle(tuned)
@@ -64,7 +66,7 @@ def test_fine_tuning_on_a_users_log_keeps_the_calibration_and_verifies(canwarden
 
 
 def test_hardening_changes_the_model_and_says_how(canwarden, tmp_path):
-    canwarden("harden", SHIPPED_PATH, "--recipe", "repository", "--rounds", 2, "-n", 8, "--out", tmp_path / "hard")
+    canwarden("harden", SHIPPED_PATH, "--recipe", "repository", "--rounds", 2, "-N", 8, "--out", tmp_path / "hard")
     hard = open_bundle(tmp_path / "hard")
     assert hard.section("wheels")["model"]["hardening"]["name"] == "repository"
     assert hard.file("wheels.weights.npz") != open_bundle(SHIPPED_PATH).file("wheels.weights.npz")

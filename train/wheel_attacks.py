@@ -72,6 +72,7 @@ def harden_model(trainer: Trainer, recipe: Recipe, steps_per_round: int) -> list
     budget_kph = DEFAULT_BUDGET_KPH if recipe.budget is None else recipe.budget
 
     @differentiate
+    @tf.function(jit_compile=True)
     def loss(ticks: tf.Tensor, batch: Batch, states: tf.Tensor) -> tf.Tensor:
         return wheel_loss(
             model.sequence(feature_sequence(ticks, batch.constants), states)[0], batch.forged, batch.weights

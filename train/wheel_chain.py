@@ -17,7 +17,7 @@ from .wheel_export import export
 from .wheel_model import WheelModel
 from .wheel_training import Trainer, fit
 
-STEPS, RATE = 54_000, 6e-3
+STEPS, RATE = 46_000, 6e-3
 FINE_TUNING_STEPS, FINE_TUNING_RATE = 2000, 3e-4
 HARDENING_RATE = 1.5e-4
 HARDENING_STEPS_PER_ROUND = 6
@@ -30,7 +30,9 @@ def _harden(model: WheelModel, recipe: Recipe, own: Sequence[Clean] = ()) -> dic
     steps_per_round = HARDENING_STEPS_PER_ROUND if recipe.name == "pgd" else 1
     rng = np.random.default_rng([recipe.seed, 1, 0])
     history = harden_model(
-        Trainer(model, rng, recipe.rounds * steps_per_round, HARDENING_RATE, own), recipe, steps_per_round
+        Trainer(model, rng, recipe.rounds * steps_per_round, HARDENING_RATE, own, recipe.examples),
+        recipe,
+        steps_per_round,
     )
     return asdict(recipe) | {"rounds": len(history) - 1, "seen_before": history[0], "seen_after": history[-1]}
 

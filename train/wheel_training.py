@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 from tqdm import tqdm
 
+from ..firmware_interface.errors import CanwardenError
 from ..firmware_interface.files import replacing
 from .wheel_data import Batch, Clean, Lanes, forged_drives
 from .wheel_model import STATE_SIZE, WheelModel, feature_sequence, wheel_loss
@@ -21,9 +22,17 @@ CHECKPOINT_STEPS = 1000
 class Trainer:
     """A model with its optimiser and its supply of drives."""
 
-    def __init__(self, model: WheelModel, rng: np.random.Generator, steps: int, rate: float, own: Sequence[Clean] = ()):
+    def __init__(
+        self,
+        model: WheelModel,
+        rng: np.random.Generator,
+        steps: int,
+        rate: float,
+        own: Sequence[Clean] = (),
+        least_lanes: int = 0,
+    ) -> None:
         self.model = model
-        self.lanes = Lanes(rng, forged_drives(rng, own), LANES, STATE_SIZE)
+        self.lanes = Lanes(rng, forged_drives(rng, own), max(LANES, least_lanes), STATE_SIZE)
         schedule = keras.optimizers.schedules.PolynomialDecay(rate, steps, rate / 200)
         self.optimizer = keras.optimizers.Muon(
             schedule, global_clipnorm=1.0, weight_decay=0.02, exclude_layers=["head"]
@@ -42,7 +51,10 @@ class Trainer:
         with tf.GradientTape() as tape:
             logits, states = self.model.sequence(x, states, rounded)
             loss = tf.reduce_mean(shares * wheel_loss(logits, batch.forged, batch.weights))
-        self.optimizer.apply(tape.gradient(loss, self.model.trainable_variables), self.model.trainable_variables)
+        gradients = tape.gradient(loss, self.model.trainable_variables)
+        # Now and then the gradient through a stretch overflows. One such step would ruin every weight.
+        finite = tf.math.is_finite(tf.linalg.global_norm(gradients))
+        self.optimizer.apply([tf.where(finite, part, 0.0) for part in gradients], self.model.trainable_variables)
         return loss, states
 
     def step(self) -> float:
@@ -68,6 +80,10 @@ def fit(
                 losses.append(trainer.step())
                 progress.update()
             done, loss = done + len(losses), float(np.mean(losses))
+            if not np.isfinite(loss):
+                raise CanwardenError(
+                    f"training diverged before step {done}; run the same command again with another --seed"
+                )
             progress.set_postfix(loss=f"{loss:.3f}")
             if checkpoint:
                 with replacing(checkpoint, "wb") as file:

@@ -1,0 +1,55 @@
+"""When the model's suspicion amounts to an alarm: a short run of near certainty, or a long one of doubt."""
+
+from collections.abc import Sequence
+from math import hypot
+
+from .features import front_excess
+from .wheel_config import ALL_FOUR, LEFT, RIGHT
+
+CERTAIN_FROM_LOGIT, CERTAIN_LOGIT_S = 2.0, 0.12
+DOUBT_FROM_LOGIT, DOUBT_S = 0.0, 1.2
+HARMLESS_KPH = 1.0
+HIGHEST_FLOOR_KPH = 3.3
+ROLLING_S = 0.7
+
+
+class Evidence:
+    def __init__(self, wheelbase_per_track: float) -> None:
+        self.wheelbase_per_track = wheelbase_per_track
+        self.certainty_logit_s = self.doubt_s = 0.0
+        self.floor_kph = HIGHEST_FLOOR_KPH  # below this the sensors read zero
+        self.calm_side_kph = 0.0  # how the car was turning when the model last had no doubt
+        self.rolling_s = 0.0
+
+    def clear(self) -> None:
+        self.certainty_logit_s = self.doubt_s = 0.0
+
+    def observe(self, now: Sequence[float], calm: bool) -> None:
+        """Call this now and then, whatever the model says."""
+        if calm:
+            self.calm_side_kph = now[3] - now[2]
+        if 0 < now[2] < self.floor_kph:
+            self.floor_kph = now[2]
+
+    def _gap_kph(self, mask: int, now: Sequence[float], last: Sequence[float], step_s: float) -> float:
+        """How far the wheels are from any honest account of them."""
+        if mask == ALL_FOUR:
+            return float("inf")
+        if max(now) < 1.8 * self.floor_kph + 0.3:
+            # In a slow, tight turn the inner wheels drop to zero while the outer ones roll on.
+            rolling = any(new and old and new != old for new, old in zip(now, last))
+            self.rolling_s = ROLLING_S if rolling else self.rolling_s - step_s
+            if self.rolling_s > 0 and 0.0 in now:
+                return 0.0
+        left, right = front_excess(hypot, float, now, self.wheelbase_per_track)
+        return max(abs(left), abs(right), abs(now[3] - now[2] - self.calm_side_kph) if mask in (LEFT, RIGHT) else 0.0)
+
+    def weigh(self, logit: float, mask: int, now: Sequence[float], last: Sequence[float], step_s: float) -> bool:
+        """Take the model's logit that any wheel is forged. True while the evidence is enough."""
+        gap_kph = self._gap_kph(mask, now, last, step_s)
+        if logit < CERTAIN_FROM_LOGIT or gap_kph > HARMLESS_KPH:
+            certainty = self.certainty_logit_s + (logit - CERTAIN_FROM_LOGIT) * step_s
+            self.certainty_logit_s = min(max(certainty, 0.0), CERTAIN_LOGIT_S)
+        doubted = logit > DOUBT_FROM_LOGIT and gap_kph > 2 * HARMLESS_KPH
+        self.doubt_s = min(self.doubt_s + step_s, DOUBT_S) if doubted else max(self.doubt_s - step_s, 0.0)
+        return self.certainty_logit_s >= CERTAIN_LOGIT_S or self.doubt_s >= DOUBT_S
