@@ -126,7 +126,7 @@ def _add_bumps(rng: Generator, motion: Motion, chassis: Chassis, speeds: np.ndar
     loaded = np.flatnonzero((abs(motion.acceleration_mps2) > 1) & (motion.speed_mps > 3))
     for start in rng.choice(loaded, rng.poisson(len(loaded) * STEP_S * 0.08)):
         pulling = motion.acceleration_mps2[start] > 0
-        wheel = rng.choice(np.flatnonzero(DRIVE_SHARES[chassis.driven])) if pulling else rng.integers(4)
+        wheel = int(rng.choice(np.flatnonzero(DRIVE_SHARES[chassis.driven])) if pulling else rng.integers(4))
         width = int(rng.uniform(0.06, 0.3) / STEP_S)
         part = speeds[start : start + width, wheel]
         shape = np.hanning(width) * (1 + 0.4 * wander(rng, np.arange(width) * STEP_S, 0.03))

@@ -81,7 +81,7 @@ class Drive:
         gear = np.digitize(smooth(speed_mps, 1.0), (5, 11, 17, 24))
         engine_rpm = smooth(np.maximum(speed_mps * np.take((480, 270, 180, 130, 95), gear), 780 + 12 * throttle), 0.3)
         # For each signal: its values and its noise.
-        messages = {
+        messages: dict[str, dict[str, tuple[np.ndarray, float]]] = {
             "BRAKE": {
                 "BRAKE_PRESSED": (pull_mps2 < BRAKING_MPS2, 0),
                 "BRAKE_PRESSURE": ((-9 * pull_mps2 - 6).clip(0), 0),

@@ -39,7 +39,7 @@ def to_centre(wheel: int, kph: Any, lateral_kph: Any, wheelbase_per_track: float
 
 
 def widest_lateral_kph(speed_kph: float) -> float:
-    """The most by which a turn can part the two sides: at full lock when slow, at the limit of grip (1.1 g) when fast."""
+    """The most by which a turn can part the two sides: full lock when slow, and 1.1 g of grip when fast."""
     return min(0.5 * speed_kph, 3.6**2 * TRACK_M * 10.8 / (speed_kph + 0.1))
 
 

@@ -35,7 +35,7 @@ class Agreement(NamedTuple):
 
 
 def pack_reference(x: np.ndarray, y: np.ndarray, threshold: float | np.ndarray, tolerance: float) -> bytes:
-    """`x`: int8 inputs, one step after another from a fresh state. `y`: the float outputs. A verdict is y > threshold."""
+    """`x`: int8 inputs, step by step from a fresh state. `y`: the float outputs. A verdict is y > threshold."""
     out = io.BytesIO()
     np.savez_compressed(out, x=x.astype(np.int8), y=y.astype(np.float32), threshold=threshold, tolerance=tolerance)
     return out.getvalue()

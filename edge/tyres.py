@@ -21,7 +21,7 @@ class TyreSurvey:
     def __init__(self) -> None:
         self.open = True  # a steady ratio may yet turn out to be a tyre
         self.wants_samples = True
-        self.corrections = (1.0,) * 4
+        self.corrections: tuple[float, ...] = (1.0,) * 4
         self.spare = 0  # mask
         self.samples: list[tuple[float, ...]] = []
         self.seen = 0

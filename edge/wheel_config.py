@@ -73,7 +73,7 @@ class WheelConfig:
         def with_spec(entry: dict[str, Any]) -> dict[str, Any]:
             return entry | {"spec": SignalSpec.from_json(entry["spec"])}
 
-        parsed = {
+        parsed: dict[str, Any] = {
             "wheels": tuple(map(SignalSpec.from_json, record["wheels"])),
             "faults": tuple(fault and SignalSpec.from_json(fault) for fault in record["faults"]),
             "counters": tuple(Counter(**with_spec(counter)) for counter in record["counters"]),

@@ -62,7 +62,8 @@ class WheelDetector:
         if not self.stale.active:
             self.continuous_from_s = float("nan")
             self.parts.sinks.row((self.last_s + timeout_s, "stale", ALL_FOUR, None, None, None, None, None))
-            reason = f"timeout: received no wheel frame for {timeout_s:.3f} s, expected one every {self.parts.clock.period_s:.3f} s"
+            period_s = self.parts.clock.period_s
+            reason = f"timeout: received no wheel frame for {timeout_s:.3f} s, expected one every {period_s:.3f} s"
             self.stale.start(self.last_s + timeout_s, self.signals, reason)
         if time_s - self.last_s > SAME_TRIP_S:
             self._end_trip(self.last_s + timeout_s)

@@ -1,4 +1,4 @@
-"""One unbroken stretch of wheel updates. `update` runs for each; `_review` does the slower physics 20 times a second."""
+"""One unbroken stretch of wheel updates. `update` runs for each, and `_review` 20 times a second."""
 
 from collections.abc import Callable, Sequence
 from math import floor
@@ -39,7 +39,7 @@ class TripParts(NamedTuple):
 
 
 def _stand_ins(wheels_kph: list[float], faults: int) -> tuple[list[float], int]:
-    """Replace the speeds of faulty sensors, so that an invalid value is not taken for a lie. Also the untrusted mask."""
+    """Speeds with the faulty ones replaced, so that they are not taken for lies, and the mask to leave out."""
     valid = [wheels_kph[wheel] for wheel in WHEELS_IN[ALL_FOUR ^ faults]] or [0.0]
     if len(valid) < 3:
         return [sum(valid) / len(valid)] * 4, ALL_FOUR if max(valid) - min(valid) > UNCHECKED_GAP_KPH else faults
@@ -107,6 +107,7 @@ class Trip:
         r_fl, r_fr, r_rl, r_rr = self.ratios
         now: Sequence[float] = (fl * r_fl, fr * r_fr, rl * r_rl, rr * r_rr)
         a, b, c, d = now
+        ticks: tuple[int, ...]
         ticks = a, b, c, d = (
             floor(a * 100.0 + 0.5),
             floor(b * 100.0 + 0.5),

@@ -3,6 +3,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+
 from canwarden import CanwardenError
 from canwarden.bench.inject import inject, plan_attacks, wheel_targets
 from canwarden.bench.sim_sensors import Sensors

@@ -2,14 +2,15 @@ import random
 
 import cantools
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
 from canwarden import CanwardenError
 from canwarden.bench.series import read_series
 from canwarden.bench.simulator import DBC_PATH
 from canwarden.firmware_interface import dbc as dbc_module
 from canwarden.firmware_interface.dbc import load_dbc
 from canwarden.firmware_interface.frames import EXTENDED_FLAG
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 FLAWED = """
 BO_ 1 GOOD: 8 ECU

@@ -2,6 +2,7 @@ import json
 
 import numpy as np
 import pytest
+
 from canwarden.bench.inject import Attack, inject, wheel_targets
 from canwarden.bench.labels import write_labels
 from canwarden.bench.simulator import simulate_drive

@@ -3,6 +3,7 @@ import re
 from itertools import islice
 
 import pytest
+
 from canwarden.bench.simulator import DBC_PATH, WHEEL_SIGNALS, simulate_drive
 from canwarden.edge.bundle import SHIPPED_PATH, open_bundle
 from canwarden.firmware_interface.logs import write_log

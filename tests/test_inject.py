@@ -2,6 +2,9 @@ import csv
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
 from canwarden.bench.inject import (
     SIGNAL_KINDS,
     WHEEL_KINDS,
@@ -21,8 +24,6 @@ from canwarden.firmware_interface.dbc import load_dbc
 from canwarden.firmware_interface.errors import CanwardenError
 from canwarden.firmware_interface.logs import read_log, write_log
 from canwarden.firmware_interface.signals import SignalSpec, compile_decoder
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 WHEELS = wheel_targets(WheelConfig.from_json(open_bundle(SHIPPED_PATH).section("wheels")))
 

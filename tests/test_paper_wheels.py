@@ -2,6 +2,7 @@ from itertools import product
 
 import numpy as np
 import pytest
+
 from canwarden.bench.evaluate_request import Request, evaluate
 from canwarden.edge.bundle import SHIPPED_PATH, open_bundle, write_bundle
 from canwarden.edge.paper_wheel_model import mix

@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+
 from canwarden.bench.inject import wheel_targets
 from canwarden.bench.labels import Label
 from canwarden.bench.scoring import score, score_alarm

@@ -2,6 +2,7 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+
 from canwarden.bench.evaluate_sources import with_wheel_settings
 from canwarden.bench.inject import inject
 from canwarden.bench.labels import read_labels

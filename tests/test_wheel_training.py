@@ -12,10 +12,10 @@ from canwarden.edge.wheel_scorer import make_scorer
 
 pytest.importorskip("tensorflow")
 
-from canwarden.train import wheel_training  # noqa: E402
-from canwarden.train.wheel_attacks import proposer  # noqa: E402
-from canwarden.train.wheel_data import forged_drives, stack  # noqa: E402
-from canwarden.train.wheel_model import WheelModel, feature_sequence  # noqa: E402
+from canwarden.train import wheel_training
+from canwarden.train.wheel_attacks import proposer
+from canwarden.train.wheel_data import forged_drives, stack
+from canwarden.train.wheel_model import WheelModel, feature_sequence
 
 
 def test_the_runtimes_tables_give_the_features_that_training_sees():

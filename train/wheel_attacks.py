@@ -48,7 +48,7 @@ def proposer(bundle: Bundle, method: str, seed: int = 0) -> Propose:
         return -tf.reduce_sum(tf.nn.softplus(2 - wanted * logits) * abs(wanted), (0, 2))
 
     def propose(problem: Problem) -> Iterator[np.ndarray]:
-        constants = np.float32([[problem.period_s, config.wheelbase_per_track]])
+        constants = np.array([[problem.period_s, config.wheelbase_per_track]], np.float32)
         lead_in = with_window(_possible(problem.lead_in_kph * ticks_per_kph))[None].astype(np.float32)
         _, state = sequence(feature_sequence(lead_in, constants), tf.zeros((1, STATE_SIZE)))
         told = _possible((problem.wheels_kph + problem.lie_kph) * ticks_per_kph)
@@ -59,7 +59,7 @@ def proposer(bundle: Bundle, method: str, seed: int = 0) -> Propose:
         wanted = {"hide": [*(-0.25 * held), -1], "blame": [*(1.0 * ~held), 1], "false-alarm": [*(0.25 * held), 1]}
 
         def objective(moved: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            return gain(moved, constants, state, np.float32(wanted[problem.aim]))
+            return gain(moved, constants, state, np.array(wanted[problem.aim], np.float32))
 
         yield (run_attack(method, objective, ticks, budget, _possible, rng=rng) - ticks)[0, WINDOW:] / ticks_per_kph
 
@@ -104,7 +104,7 @@ def harden_model(trainer: Trainer, recipe: Recipe, steps_per_round: int) -> list
         return (*batch._replace(ticks=ticks), states)
 
     def train(examples: tuple[np.ndarray, ...]) -> None:
-        shares = np.float32([1, ADVERSARIAL_WEIGHT]).repeat(recipe.examples)
+        shares = np.array([1, ADVERSARIAL_WEIGHT], np.float32).repeat(recipe.examples)
         _, states = trainer.learn(Batch(*examples[:-1]), examples[-1], shares)
         lanes.states[read[0]] = states[: recipe.examples]
 

@@ -138,7 +138,7 @@ def forge(rng: Generator, clean: Clean) -> Batch:
         for values in (wheels_kph, forged, weights, lies_kph):
             values[1:, late] = values[:-1, late].copy()
     ticks = np.rint(wheels_kph * TICKS_PER_KPH).clip(0, TOP_TICKS - 1).astype(np.float32)
-    constants = np.float32([clean.period_s, clean.wheelbase_per_track])
+    constants = np.array([clean.period_s, clean.wheelbase_per_track], np.float32)
     return Batch(with_window(ticks), forged, weights, lies_kph, constants)
 
 
@@ -147,7 +147,7 @@ def forged_drives(rng: Generator, own: Sequence[Clean] = ()) -> Iterator[Batch]:
     while True:
         clean = simulated_clean(rng)
         if own and rng.random() < 1 / 3:
-            clean = own[rng.integers(len(own))]
+            clean = own[int(rng.integers(len(own)))]
             start = rng.integers(len(clean.wheels_kph) - DRIVE_UPDATES + 1)
             clean = clean._replace(wheels_kph=clean.wheels_kph[start : start + DRIVE_UPDATES])
         for _ in range(FORGERIES_PER_DRIVE):
@@ -177,8 +177,10 @@ class Lanes:
             if self.positions[lane] + updates > self.ends[lane]:
                 self.drives[lane], self.positions[lane], self.ends[lane] = next(self.supply), 0, DRIVE_UPDATES
                 self.states[lane] = 0
-            at, (ticks, *labels, constants) = self.positions[lane], self.drives[lane]
+            at, (ticks, forged, weights, lies_kph, constants) = self.positions[lane], self.drives[lane]
             span = slice(at, at + updates)
-            stretches.append(Batch(ticks[at : span.stop + WINDOW], *(label[span] for label in labels), constants))
+            stretches.append(
+                Batch(ticks[at : span.stop + WINDOW], forged[span], weights[span], lies_kph[span], constants)
+            )
             self.positions[lane] += updates
         return lanes, stack(stretches)

@@ -46,7 +46,7 @@ def _own_drives(config: WheelConfig, logs: Sequence[Path], notice: Callable[[str
             drives.append(Clean(padded_kph, float(np.diff(times_s).mean()), config.wheelbase_per_track, 0.01))
     if not drives:
         raise CanwardenError(
-            f"{logs[0]}: the logs hold no {SHORTEST_STRETCH_S:g} s of unbroken, clean wheel speeds; record a longer drive"
+            f"{logs[0]}: the logs hold no {SHORTEST_STRETCH_S:g} s of unbroken, clean driving; record a longer drive"
         )
     return drives
 
