@@ -26,7 +26,7 @@ from canwarden.train.signal_chain import as_bundle, paper_windows, train
 
 EPSILONS = (0, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.75, 1, 1.5, 2)  # standard deviations
 COLLAPSED = 0.05
-BUDGETS = (0, 0.01, 0.02, 0.05, 0.1, 0.2)
+BUDGETS = (0, 0.01, 0.02, 0.05, 0.2)
 
 
 def int8_logits(model, typical):
@@ -124,7 +124,7 @@ def main():
         "--only", nargs="+", choices=["story", "default", "paper"], default=["story", "default", "paper"]
     )
     options.add_argument("--rounds", type=int, default=100)
-    options.add_argument("--episodes", type=int, default=140)
+    options.add_argument("--episodes", type=int, default=72)
     arguments = options.parse_args()
     drive, seed, bundles = Drive(arguments.drives), arguments.seed, []
     sections = list(story(drive, seed, arguments.rounds)) if "story" in arguments.only else []

@@ -40,6 +40,9 @@ class SignalConfig:
     lags: tuple[int, ...]  # the window, in ticks before now
     smoothing: float = 1.0  # the weight of the newest output in a score
     thresholds: tuple[float, ...] = ()  # one for each output of the model
+    # The envelope, in spans; empty for the published model.
+    most_steps: tuple[float, ...] = ()
+    most_activity: tuple[float, ...] = ()
     rules: tuple[FrameRule, ...] = ()
     ignition: SignalSpec | None = None
     ignition_on: int = 1
@@ -80,6 +83,8 @@ class SignalConfig:
             raise ValueError("each signal needs an origin, a span and a timeout")
         if len(self.thresholds) != (1 if self.is_paper else count):
             raise ValueError("each output of the model needs a threshold")
+        if (len(self.most_steps), len(self.most_activity)) not in ((0, 0), (count, count)):
+            raise ValueError("the envelope needs two limits for each signal")
         positive = (*self.spans, *self.timeouts_s, self.smoothing, *(rate.period_s for rate in self.rates))
         if not all(map(math.isfinite, (*positive, *self.origins, *self.thresholds))) or min(positive) <= 0:
             raise ValueError("spans, periods, timeouts and smoothing must be above zero, and all numbers finite")

@@ -171,9 +171,12 @@ class SignalDetector:
         if self._attack.active:
             self._lead = (first, self._lead[1] + 1 if first == self._lead[0] else 1)
             return [self.signals[first]] * (self._lead[1] == JOINING_TICKS), ""
-        spec = self.config.signals[first]
+        spec, broken = self.config.signals[first], self.scorer.broken
+        cause = "model: {} does not fit the other signals and its own past"
+        if broken is not None and broken[:, first].any():
+            cause = "envelope: {} " + ("jumped further" if broken[0, first] else "is more restless") + " than it can"
         reason = (
-            f"model: {spec.name} does not fit the other signals and its own past; received "
+            f"{cause.format(spec.name)}; received "
             f"{self._raws[first] * spec.scale + spec.offset:.5g}, expected about {self.scorer.expected(first):.4g} "
             f"{spec.unit}"
         )

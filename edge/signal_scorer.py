@@ -8,11 +8,14 @@ from .bundle import Bundle
 from .detector import Sinks
 from .reference import open_model
 from .signal_config import SignalConfig
+from .signal_envelope import Envelope
 from .signal_features import PAPER_LIMITS, WINDOW_LIMITS, FeatureMap
 
 SCORE_LIMIT = 20.0  # the models clip their logits here, so that one wild tick adds only so much
 RESTING_SCORE = -8.0
+ENVELOPE_MARGIN = 4.0  # over its threshold: the least score of a signal that breaks its envelope
 Raws = Sequence[float] | np.ndarray
+Snapshot = tuple[np.ndarray, int, np.ndarray, np.ndarray]
 
 
 def window_limits(config: SignalConfig) -> tuple[float, float]:
@@ -24,6 +27,8 @@ class SignalScorer:
         self.config = config
         self.model, _ = open_model(bundle, "signals", interpreter)
         self.feature_map = None if config.is_paper else FeatureMap.unpack(bundle.file("signals.features.npz"))
+        self.envelope = Envelope(config.most_steps, config.most_activity)
+        self.broken: np.ndarray | None = None  # what the envelope said of the last tick
         self._gains = np.array([spec.scale for spec in config.signals]) / config.spans
         self._offsets = (np.array([spec.offset for spec in config.signals]) - config.origins) / config.spans
         self._low, self._high = (np.full(len(config.signals), limit) for limit in window_limits(config))
@@ -50,7 +55,7 @@ class SignalScorer:
     def restart(self, raws: Raws) -> None:
         """Forget the past, as if these values had always held."""
         self._ring[:] = self._scaled(raws)
-        self.scores[:] = RESTING_SCORE
+        self.scores[:], self.envelope.state[:] = RESTING_SCORE, 0
 
     def _write_features(self, raws: Raws) -> None:
         at = self._at = (self._at + 1) % len(self._rows)
@@ -69,6 +74,12 @@ class SignalScorer:
         scores += self._added.take(self._y)
         if self.feature_map:
             scores -= self.config.smoothing * self.feature_map.caution(np, self._window)[0]
+        if self.config.most_steps:
+            self.broken = broken = self.envelope.broken(self._window[0, 0], self._window[0, 1])
+            if broken is not None:
+                np.maximum(
+                    scores, np.add(self.config.thresholds, ENVELOPE_MARGIN), out=scores, where=broken.any(axis=0)
+                )
         return scores
 
     def expected(self, signal: int) -> float:
@@ -78,12 +89,12 @@ class SignalScorer:
         low, high = self.config.seen[signal]
         return min(max(forecast * self.config.spans[signal] + self.config.origins[signal], low), high)
 
-    def after(self, past: np.ndarray) -> tuple[np.ndarray, int, np.ndarray]:
+    def after(self, past: np.ndarray) -> Snapshot:
         """The state that these ticks leave, for `restore`."""
         self.restart(past[0])
         for raws in past:
             self.step(raws)
-        return self._ring.copy(), self._at, self.scores.copy()
+        return self._ring.copy(), self._at, self.scores.copy(), self.envelope.state.copy()
 
-    def restore(self, snapshot: tuple[np.ndarray, int, np.ndarray]) -> None:
-        self._ring[:], self._at, self.scores[:] = snapshot
+    def restore(self, snapshot: Snapshot) -> None:
+        self._ring[:], self._at, self.scores[:], self.envelope.state[:] = snapshot

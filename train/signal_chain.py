@@ -23,7 +23,7 @@ from .signal_data import Ticks
 from .signal_examples import Examples
 from .signal_model import BUDGET, DefaultModel, fit_feature_map
 from .signal_request import Prepared
-from .signal_thresholds import clean_scores, fit_thresholds, held_out, smallest_lies
+from .signal_thresholds import clean_scores, fit_envelope, fit_thresholds, held_out, smallest_lies
 
 Parts = tuple[dict[str, Any], dict[str, bytes]]  # a manifest section, and its files
 DRIVING_FILE = "signals.driving.weights.npz"  # the clean ticks, which hardening needs again and a board does not
@@ -111,7 +111,7 @@ class Workshop:
         inputs = x.quantize(model.features(checks).numpy())
         logits = model.network((inputs.astype(np.float32) - x.zero_point) * x.scale).numpy()
         # Many examples are lies at the edge of sight, where rounding decides. They say nothing about an interpreter.
-        clear = np.flatnonzero((abs(logits) > 0.5).all(axis=1))
+        clear = np.flatnonzero((abs(logits) > 2 * TOLERANCE_LOGITS).all(axis=1))
         kept = clear if len(clear) >= 10 else slice(None)
         reference = pack_reference(inputs[kept], logits[kept].clip(-SCORE_LIMIT, SCORE_LIMIT), 0.0, TOLERANCE_LOGITS)
         weights = pack_weights(model.network)
@@ -121,12 +121,12 @@ class Workshop:
         files = self._quantize() | {DRIVING_FILE: self.ticks.pack()}
         config = replace(self.config, thresholds=(0.0,) * (1 if self.config.is_paper else len(self.config.signals)))
         bundle = as_bundle((config.to_json(), files))
-        made = config.made | {
-            "int8_agreement": round(open_model(bundle, "signals", None, None)[1].same_verdict_share, 4)
-        }
+        open_model(bundle, "signals", None, steps=None)
+        made = dict(config.made)
         if isinstance(self.model, PaperModel):
             made["held_out_accuracy"] = round(self.model.accuracy(*self.validation[:2]), 4)
         else:
+            config = replace(config, **fit_envelope(config, self.ticks))
             scores = clean_scores(SignalScorer(bundle, config, Sinks(), None), self.ticks, self.held_at)
             config = replace(config, thresholds=fit_thresholds(scores, config.tick_s, made["false_alarms_per_hour"]))
             made["held_out_seconds"] = round(len(scores) * config.tick_s)

@@ -2,18 +2,22 @@
 
 from bisect import bisect_left
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from ..edge.signal_config import SignalConfig
 from ..edge.signal_detector import WARMUP_S
+from ..edge.signal_envelope import ACTIVITY_KEPT
 from ..edge.signal_scorer import SCORE_LIMIT, SignalScorer
 from .signal_data import Ticks
 
 HELD_OUT_BLOCK_S = 15.0
 PEAK_BLOCK_S = 2.0  # about as long as one false alarm lasts
 TOP_PEAKS = 5
+TAIL_SCORE = 0.5  # clean peaks get about e times rarer with each such step up
 LEAST_THRESHOLD = 1.0
+STEP_MARGIN, LEAST_STEP, ACTIVITY_MARGIN = 1.5, 0.08, 2.5
 SIZES = (0.02, 0.03, 0.05, 0.07, 0.1, 0.15, 0.2, 0.3, 0.5)  # of the seen range
 PLACES, MOST_MISSES = 20, 2
 LIE_S = 2.0
@@ -29,6 +33,17 @@ def as_raws(config: SignalConfig, values: np.ndarray) -> np.ndarray:
     """The model's units back to the raw values in frames."""
     offsets, scales = zip(*((spec.offset, spec.scale) for spec in config.signals))
     return (values * config.spans + config.origins - offsets) / scales
+
+
+def fit_envelope(config: SignalConfig, ticks: Ticks) -> dict[str, Any]:
+    """The limits on steps and activity. Lost frames can put a whole timeout's change into one step."""
+    at, memory, steps, activity = np.arange(len(ticks.values)), ACTIVITY_KEPT ** np.arange(150), [], []
+    for values, timeout_s in zip(ticks.values.T, config.timeouts_s):
+        lags = (1, round(timeout_s / config.tick_s))
+        step, stride = (abs(values - values[np.maximum(at - lag, ticks.starts)]) for lag in lags)
+        steps.append(round(max(STEP_MARGIN * float(max(step.max(), stride.max())), LEAST_STEP), 4))
+        activity.append(round(max(ACTIVITY_MARGIN * float(np.convolve(step, memory).max()), 2 * steps[-1]), 4))
+    return {"most_steps": tuple(steps), "most_activity": tuple(activity)}
 
 
 def clean_scores(scorer: SignalScorer, ticks: Ticks, at: np.ndarray) -> np.ndarray:
@@ -49,14 +64,14 @@ def clean_scores(scorer: SignalScorer, ticks: Ticks, at: np.ndarray) -> np.ndarr
 def fit_thresholds(scores: np.ndarray, tick_s: float, false_alarms_per_hour: float) -> tuple[float, ...]:
     """Minutes of driving cannot show a rate per hour, so it is extrapolated from the highest peaks.
 
-    The scores are log odds: each unit makes a peak about e times rarer, and one level for all signals catches the most.
+    The scores are log odds, so one level for all signals catches the most.
     """
     seconds = len(scores) * tick_s
     peaks = sorted(part.max() for part in np.array_split(scores, max(seconds // PEAK_BLOCK_S, TOP_PEAKS)))
-    margin = np.log(3600 / seconds / false_alarms_per_hour)
-    level = max(peaks[-TOP_PEAKS] + np.log(TOP_PEAKS) + margin, LEAST_THRESHOLD)
+    margin = TAIL_SCORE * np.log(3600 / seconds / false_alarms_per_hour)
+    level = max(peaks[-TOP_PEAKS] + TAIL_SCORE * np.log(TOP_PEAKS) + margin, LEAST_THRESHOLD)
     # A signal that stood out in the held-out driving gets a level of its own.
-    return tuple(np.clip(scores.max(axis=0) + min(margin, 1), level, 0.75 * SCORE_LIMIT).round(2).tolist())
+    return tuple(np.clip(scores.max(axis=0) + margin, level, 0.75 * SCORE_LIMIT).round(2).tolist())
 
 
 def smallest_lies(scorer: SignalScorer, ticks: Ticks, at: np.ndarray) -> dict[str, list[float | None]]:
