@@ -73,7 +73,7 @@ def test_a_bookworm_card_boots_into_a_monitor_that_outlives_kills_and_power_cuts
     results = unpack_image(tmp_path / "sd.img", tmp_path / "laptop") / "canwarden-results"
     assert "Installed and verified" in (results / "install.txt").read_text()
     assert "ok    frames" in (results / "diagnosis.txt").read_text()
-    assert read_trips(results)[1].alarms
+    assert read_trips(results)[-1].alarms
 
     last = 2 + POWER_CUTS
     for trip in range(3, last + 1):
