@@ -18,6 +18,10 @@ VERBS = (
     *("train", "harden", "quantize", "verify"),
 )
 
+_TRAIN = "this needs TensorFlow; install canwarden with its [train] extra: pip install '.[train]'"
+_HOST = "a board's install leaves this verb's libraries out; run it on your computer"
+MISSING = {"tensorflow": _TRAIN, "keras": _TRAIN, "plotly": _HOST, "yaml": _HOST}
+
 
 class Verbs(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
@@ -34,11 +38,9 @@ class Verbs(click.Group):
         except CanwardenError as error:
             raise click.ClickException(str(error)) from error
         except ModuleNotFoundError as error:
-            if error.name not in ("tensorflow", "keras"):
+            if error.name not in MISSING:
                 raise
-            raise click.ClickException(
-                "this needs TensorFlow; install canwarden with its [train] extra: pip install '.[train]'"
-            ) from error
+            raise click.ClickException(MISSING[error.name]) from error
         except BrokenPipeError:
             raise  # click ends quietly on a closed pipe
         except OSError as error:

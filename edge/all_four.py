@@ -64,9 +64,13 @@ class AllFour:
             jumps_kph = changes if certain or not axle_kph else [axle_kph] * 4
             if self.watching:
                 return self._jump_again(jumps_kph, sum(last) / 4)
-            if certain or (not known and (max(last) > CRAWL_KPH or not any(last))):
+            if certain or (not known and ((max(last) > CRAWL_KPH and all(last)) or not any(last))):
                 self.watching, self.held, self.frozen = True, certain, True
-                self.doubted = together and (_alike(changes) or not any(now))
+                exact = (
+                    abs(axle_kph) > 1.5 * threshold_kph
+                    and min(abs(changes[0] - changes[1]), abs(changes[2] - changes[3])) < 0.25
+                )
+                self.doubted = together and (exact or _alike(changes) or not any(now))
                 self.offsets_kph, self.doubt_kph, self.since_jump_s = jumps_kph, 0.0, 0.0
                 self.before_kph, self.jump_kph = sum(last) / 4, sum(changes) / 4
             return False

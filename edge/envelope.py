@@ -37,7 +37,7 @@ class Envelope:
         self.wheelbase_per_track, self.yaw_error_kph = wheelbase_per_track, yaw_error_kph
         self.twist_kph = self.axle_kph = self.side_kph = self.yaw_kph = 0.0
         self.earlier_kph = (0.0,) * 4  # the two excesses, at the last look and the one before
-        self.effort_kph_per_s = self.shake_kph = 0.0
+        self.effort_kph_per_s = self.shake_kph = self.slip_kph = 0.0
         self.spent = self.circles = 0.0
         self.unexplained_kph = self.creep_kph = 0.0
 
@@ -73,6 +73,7 @@ class Envelope:
 
         # Tyres differ by a share of the speed, and slip grows with the force on them.
         turning, slip, straight = abs(side), 0.003 * speed_kph * effort, 1.5 + 0.01 * speed_kph
+        self.slip_kph = slip
         twist_limit = straight + 0.5 * slip + 0.15 * turning
         axle_limit = 1.8 + 0.022 * speed_kph + slip + 0.15 * turning
         side_limit = straight + widest_lateral_kph(speed_kph)
@@ -107,7 +108,10 @@ class Envelope:
         if sliding and (worst.check != "side" or (acceleration_kph_per_s < 0 and self.shake_kph > turning / 2)):
             self.spent += step_s / SLIDING_BUDGET_S
         else:
-            self.spent += step_s / BUDGET_S * (worst.received_kph / worst.limit_kph) ** 2
+            # In a skid the car briefly yaws faster than any grip could turn it.
+            self.spent += (
+                step_s / BUDGET_S * min((worst.received_kph / worst.limit_kph) ** 2, 2 if worst.check == "side" else 16)
+            )
         return worst if self.spent > 1 else None
 
     def creep(self, step_s: float, speed_kph: float, wheels_kph_per_s: float, felt_kph_per_s: float) -> float | None:

@@ -9,6 +9,8 @@ from .wheel_config import ALL_FOUR, LEFT, RIGHT
 CERTAIN_FROM_LOGIT, CERTAIN_LOGIT_S = 2.0, 0.12
 DOUBT_FROM_LOGIT, DOUBT_S = 0.0, 1.2
 HARMLESS_KPH = 1.0
+AGREEING_KPH = 0.5
+BEYOND_SLIP_LOGIT = 5.0
 HIGHEST_FLOOR_KPH = 3.3
 ROLLING_S = 0.7
 
@@ -19,22 +21,24 @@ class Evidence:
         self.certainty_logit_s = self.doubt_s = 0.0
         self.floor_kph = HIGHEST_FLOOR_KPH  # below this the sensors read zero
         self.calm_side_kph = 0.0  # how the car was turning when the model last had no doubt
-        self.rolling_s = 0.0
+        self.rolling_s = self.agreeing_s = 0.0
+        self.slip_kph = 0.0  # what the force on the tyres can explain
 
     def clear(self) -> None:
         self.certainty_logit_s = self.doubt_s = 0.0
 
-    def observe(self, now: Sequence[float], calm: bool) -> None:
+    def observe(self, now: Sequence[float], calm: bool, slip_kph: float) -> None:
         """Call this now and then, whatever the model says."""
         if calm:
             self.calm_side_kph = now[3] - now[2]
-        if 0 < now[2] < self.floor_kph:
-            self.floor_kph = now[2]
+        self.slip_kph = slip_kph
+        if now[2] < self.floor_kph and all(now):
+            self.floor_kph = min(now)
 
     def _gap_kph(self, mask: int, now: Sequence[float], last: Sequence[float], step_s: float) -> float:
         """How far the wheels are from any honest account of them."""
         if mask == ALL_FOUR:
-            return float("inf")
+            return float("inf") if any(now) else 0.0  # a jump to zero that matters is remembered as a jump
         if max(now) < 1.8 * self.floor_kph + 0.3:
             # In a slow, tight turn the inner wheels drop to zero while the outer ones roll on.
             rolling = any(new and old and new != old for new, old in zip(now, last))
@@ -47,9 +51,14 @@ class Evidence:
     def weigh(self, logit: float, mask: int, now: Sequence[float], last: Sequence[float], step_s: float) -> bool:
         """Take the model's logit that any wheel is forged. True while the evidence is enough."""
         gap_kph = self._gap_kph(mask, now, last, step_s)
-        if logit < CERTAIN_FROM_LOGIT or gap_kph > HARMLESS_KPH:
+        agreeing = (mask != ALL_FOUR and max(now) - min(now) < AGREEING_KPH) or not any(now)
+        self.agreeing_s = self.agreeing_s + step_s if agreeing else 0.0
+        if logit < CERTAIN_FROM_LOGIT or gap_kph > HARMLESS_KPH + self.slip_kph * (logit < BEYOND_SLIP_LOGIT):
             certainty = self.certainty_logit_s + (logit - CERTAIN_FROM_LOGIT) * step_s
             self.certainty_logit_s = min(max(certainty, 0.0), CERTAIN_LOGIT_S)
-        doubted = logit > DOUBT_FROM_LOGIT and gap_kph > 2 * HARMLESS_KPH
-        self.doubt_s = min(self.doubt_s + step_s, DOUBT_S) if doubted else max(self.doubt_s - step_s, 0.0)
+        # A wheel left out moves the speed if it was the honest one, so that cannot go on for long with no alarm.
+        if (mask or logit > DOUBT_FROM_LOGIT) and gap_kph > 2 * HARMLESS_KPH + self.slip_kph:
+            self.doubt_s = min(self.doubt_s + step_s * (1 if logit > DOUBT_FROM_LOGIT else 0.6), DOUBT_S)
+        else:
+            self.doubt_s = max(self.doubt_s - step_s / 2, 0.0)
         return self.certainty_logit_s >= CERTAIN_LOGIT_S or self.doubt_s >= DOUBT_S

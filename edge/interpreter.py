@@ -56,6 +56,7 @@ def _muted_stderr() -> Iterator[None]:
     try:
         yield
     finally:
+        sys.stderr.flush()
         os.dup2(saved, 2)
         os.close(saved)
 
@@ -63,8 +64,8 @@ def _muted_stderr() -> Iterator[None]:
 class Int8Model:
     def __init__(self, content: bytes, interpreter: str | None = None) -> None:
         self.interpreter_name = pick_interpreter(interpreter)
-        module = import_module(f"{INTERPRETERS[self.interpreter_name]}.interpreter")
         with _muted_stderr():
+            module = import_module(f"{INTERPRETERS[self.interpreter_name]}.interpreter")
             self.interpreter = module.Interpreter(model_content=content, num_threads=1)
             runner = self.interpreter.get_signature_runner()
             inputs, outputs = runner.get_input_details(), runner.get_output_details()

@@ -86,6 +86,10 @@ class Recovery:
         mean_path = (
             w_fl * hypot(1 - half, sideways) + w_fr * hypot(1 + half, sideways) + w_rl * (1 - half) + w_rr * (1 + half)
         )
+        # With only wheels that may be spinning left, follow their troughs.
+        lone_axle = REAR if mask & FRONT == FRONT else FRONT if mask & REAR == REAR else 0
+        spinning = lone_axle and self.driven in (0, lone_axle) and self.acceleration_kph_per_s > 4
+        self.rise_kph = SPIN_RISE_KPH_PER_S * self.period_s if spinning else inf
         self.mask, self.terms = mask, (w_fl, w_fr, w_rl, w_rr, 1 / mean_path)
 
     def track(
@@ -121,11 +125,6 @@ class Recovery:
             self.period_s / (self.period_s + SMOOTHING_S),
             self.acceleration_kph_per_s * self.period_s,
         )
-        # With only wheels that may be spinning left, follow their troughs.
-        lone_axle = ALL_FOUR ^ (FRONT if mask & FRONT == FRONT else REAR if mask & REAR == REAR else ALL_FOUR)
-        spinning = lone_axle and self.driven in (0, lone_axle) and self.acceleration_kph_per_s > 4
-        self.rise_kph = SPIN_RISE_KPH_PER_S * self.period_s if spinning else inf
-
         table = "braking" if self.braking else "traction"
         if self.acceleration_kph_per_s > 4:
             table = self._spinning_axle(mask, wheels_kph, speed_kph) or table

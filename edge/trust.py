@@ -31,7 +31,7 @@ class Trust:
         self.all_four, self.all_four_check = AllFour(), "jump"
         self.held_lie = HeldLie()
         self.breach: Breach | None = None
-        self.breach_mask = 0
+        self.breach_mask, self.explained = 0, False
         self.added_frames: tuple[int, str] | None = None  # the wheels in that message, and the reason
 
     def judge(
@@ -44,6 +44,8 @@ class Trust:
         if excused and self.physics:
             evidence.clear()
         check = "model" if evidence.weigh(any_wheel / STEPS_PER_LOGIT, mask, now, last, self.period_s) and mask else ""
+        if evidence.agreeing_s > CLEAR_S / 2 and self.physics:
+            mask, check = 0, ""  # whatever the model remembers, wheels that agree tell no lie
 
         self.model_is_misled = False
         if self.physics and (self.alarm or self.held_lie.mask):
@@ -66,8 +68,9 @@ class Trust:
                 mask = ALL_FOUR
         if self.model_is_misled:
             evidence.clear()
-        if check and mask:
-            # The envelope speaks only where nothing else does, and then from its next look at the wheels.
+        # The envelope speaks only where nothing else does, and then from its next look at the wheels.
+        self.explained = bool(check and mask)
+        if self.explained:
             self.breach, self.breach_mask = None, mask
         elif self.breach:
             mask, check = mask or self.breach_mask, "envelope"
@@ -94,7 +97,7 @@ class Trust:
         """The envelope knows how the wheels disagree but not who lies, so the model picks among its suspects."""
         if breach and not (self.alarm and self.breach_mask):
             self.breach_mask = max(SUSPECTS[breach.check], key=lambda mask: sum(logits[w] for w in WHEELS_IN[mask]))
-        self.breach, self.busy = breach, True
+        self.breach, self.busy = None if self.explained else breach, True
 
     def hold_all_four(self, offset_kph: float) -> None:
         self.all_four.hold(offset_kph)

@@ -27,6 +27,8 @@ class TyreSurvey:
         self.seen = 0
         self.twist = 0.0  # as a share of the speed
         self.votes = [0] * 4
+        self.first_twists: list[float] = []
+        self.largest_twist = SPARE_UP_TO
 
     def may_excuse(self, wheels_kph: Sequence[float]) -> bool:
         """Whether the wheels differ by no more than a tyre that has not been looked at yet could explain."""
@@ -46,6 +48,14 @@ class TyreSurvey:
         if self.open and self.seen > PATIENCE_SAMPLES:
             self.open = self.wants_samples = False
         shares = tuple(kph / middle_kph - 1 for kph in wheels_kph)
+        if self.seen <= SAMPLES:
+            self.first_twists.append(shares[0] - shares[1] - shares[2] + shares[3])
+            if self.seen == SAMPLES:
+                # A tyre is there from the start. What grows later is no tyre, however slowly it grows.
+                self.largest_twist = min(abs(median(self.first_twists)) + NOTICEABLE, SPARE_UP_TO)
+                if self.largest_twist < NOTICEABLE + STRAIGHT:
+                    self.open = self.wants_samples = False
+                    return False
         straight = min(abs(shares[0] - shares[1]), abs(shares[2] - shares[3])) < STRAIGHT
         if straight and abs(acceleration_kph_per_s) < GENTLE_KPH_PER_S:
             self.samples.append(shares)
@@ -63,7 +73,7 @@ class TyreSurvey:
         pair = 0 if abs(front) > abs(rear) else 2
         odd = max(pair, pair + 1, key=lambda wheel: abs(shares[wheel] - (shares[2 - pair] + shares[3 - pair]) / 2))
         if first_look:
-            self.open, self.twist = False, twist if abs(twist) <= SPARE_UP_TO else 0.0
+            self.open, self.twist = False, twist if abs(twist) <= self.largest_twist else 0.0
         elif abs(twist) < min(NOTICEABLE, abs(self.twist) / 2):
             self.twist = 0.0
         elif abs(twist - self.twist) > STEADY:

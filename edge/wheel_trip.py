@@ -204,7 +204,7 @@ class Trip:
         if mask == ALL_FOUR:
             return
 
-        trust.evidence.observe(now, self.age_s > WARMUP_S and logits[4] < 0)
+        trust.evidence.observe(now, self.age_s > WARMUP_S and not mask & ~self.left_out, self.envelope.slip_kph)
         braking = yaw_kph = lateral_kph = felt_kph_per_s = None
         if parts.context.readings:
             context = parts.context.read(time_s, self.age_s)
