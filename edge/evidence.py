@@ -9,7 +9,7 @@ from .wheel_config import ALL_FOUR, LEFT, RIGHT
 CERTAIN_FROM_LOGIT, CERTAIN_LOGIT_S = 2.0, 0.12
 DOUBT_FROM_LOGIT, DOUBT_S = 0.0, 1.2
 HARMLESS_KPH = 1.0
-AGREEING_KPH = 0.5
+AGREEING_KPH, AGREEING_SHARE = 0.45, 0.005
 BEYOND_SLIP_LOGIT = 5.0
 HIGHEST_FLOOR_KPH = 3.3
 ROLLING_S = 0.7
@@ -35,24 +35,32 @@ class Evidence:
         if now[2] < self.floor_kph and all(now):
             self.floor_kph = min(now)
 
-    def _gap_kph(self, mask: int, now: Sequence[float], last: Sequence[float], step_s: float) -> float:
-        """How far the wheels are from any honest account of them."""
-        if mask == ALL_FOUR:
-            return float("inf") if any(now) else 0.0  # a jump to zero that matters is remembered as a jump
-        if max(now) < 1.8 * self.floor_kph + 0.3:
-            # In a slow, tight turn the inner wheels drop to zero while the outer ones roll on.
-            rolling = any(new and old and new != old for new, old in zip(now, last))
-            self.rolling_s = ROLLING_S if rolling else self.rolling_s - step_s
-            if self.rolling_s > 0 and 0.0 in now:
-                return 0.0
-        left, right = front_excess(hypot, float, now, self.wheelbase_per_track)
-        return max(abs(left), abs(right), abs(now[3] - now[2] - self.calm_side_kph) if mask in (LEFT, RIGHT) else 0.0)
+    def _at_the_floor(self, now: Sequence[float], last: Sequence[float], step_s: float) -> bool:
+        """In a slow, tight turn the inner wheels drop to zero while the outer ones roll on."""
+        if max(now) > 1.8 * self.floor_kph + 0.3:
+            return False
+        rolling = any(new and old and new != old for new, old in zip(now, last))
+        self.rolling_s = ROLLING_S if rolling else self.rolling_s - step_s
+        return self.rolling_s > 0 and 0.0 in now
 
     def weigh(self, logit: float, mask: int, now: Sequence[float], last: Sequence[float], step_s: float) -> bool:
         """Take the model's logit that any wheel is forged. True while the evidence is enough."""
-        gap_kph = self._gap_kph(mask, now, last, step_s)
-        agreeing = (mask != ALL_FOUR and max(now) - min(now) < AGREEING_KPH) or not any(now)
-        self.agreeing_s = self.agreeing_s + step_s if agreeing else 0.0
+        # How far the wheels are from any honest account of them.
+        left, right = front_excess(hypot, float, now, self.wheelbase_per_track)
+        gap_kph = apart_kph = max(abs(left), abs(right))
+        if mask in (LEFT, RIGHT):
+            gap_kph = max(gap_kph, abs(now[3] - now[2] - self.calm_side_kph))
+            apart_kph = max(apart_kph, abs(now[3] - now[2]))
+        elif mask == ALL_FOUR and any(now):  # a jump to zero that matters is remembered as a jump
+            gap_kph = apart_kph = float("inf")
+        apartness = apart_kph / (AGREEING_KPH + AGREEING_SHARE * now[3])
+        self.agreeing_s = (
+            min(self.agreeing_s + step_s, 0.1)
+            if apartness < 1
+            else max(self.agreeing_s - step_s, 0) * (apartness < 1.5)
+        )
+        if self._at_the_floor(now, last, step_s):
+            gap_kph = 0.0
         if logit < CERTAIN_FROM_LOGIT or gap_kph > HARMLESS_KPH + self.slip_kph * (logit < BEYOND_SLIP_LOGIT):
             certainty = self.certainty_logit_s + (logit - CERTAIN_FROM_LOGIT) * step_s
             self.certainty_logit_s = min(max(certainty, 0.0), CERTAIN_LOGIT_S)

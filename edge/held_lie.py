@@ -5,7 +5,7 @@ Once the model is sure who lies, those wheels stay untrusted for as long as they
 
 from collections.abc import Sequence
 
-from .wheel_config import ALL_FOUR, WHEELS_IN
+from .wheel_config import ALL_FOUR, LEFT, RIGHT, WHEELS_IN
 
 SURE_S = 0.3
 HELD_FROM_KPH = 2.0
@@ -13,12 +13,19 @@ AGREEING_KPH = 1.2
 LAPSE_S = 0.4  # of agreement, after which the lie must show itself afresh
 FORGET_S = 8.0  # of driving; until then a turn or a stop may only be hiding the lie
 STANDING_KPH = 5.0
+SLOW_TURN_KPH = 40.0
 
 # For each mask, its wheels, each with the trusted wheel that a turn affects most alike.
 _WITNESSES = [
     [(wheel, next(w for w in (wheel ^ 2, wheel ^ 1, wheel ^ 3) if not mask >> w & 1)) for wheel in WHEELS_IN[mask]]
     for mask in range(ALL_FOUR)
 ]
+
+
+def _turn_hides(wheels_kph: Sequence[float], side: int, hidden_kph: float) -> bool:
+    """Whether the trusted side shows a slow turn of that size, by how far its front wheel outruns its rear one."""
+    front, rear = wheels_kph[side], wheels_kph[side + 2]
+    return rear < SLOW_TURN_KPH and abs(hidden_kph) > AGREEING_KPH and 1 < (front**2 - rear**2) / hidden_kph**2 < 6
 
 
 class HeldLie:
@@ -52,6 +59,8 @@ class HeldLie:
             elif share > 0.3 and abs(gap_kph) > AGREEING_KPH:
                 showing |= 1 << wheel
                 sizes_kph[wheel] += (gap_kph - size_kph) * step_s / 3
+            elif self.mask in (LEFT, RIGHT) and _turn_hides(now, witness & 1, size_kph - gap_kph):
+                showing |= 1 << wheel
             as_before = as_before and 0.75 < share < 1.25
         if stepped and not self.since_step_s:
             self.ended_unseen = stepped == self.mask and not self.seen_by_model

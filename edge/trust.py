@@ -43,6 +43,7 @@ class Trust:
         evidence = self.evidence
         if excused and self.physics:
             evidence.clear()
+            self.breach = None
         check = "model" if evidence.weigh(any_wheel / STEPS_PER_LOGIT, mask, now, last, self.period_s) and mask else ""
         if evidence.agreeing_s > CLEAR_S / 2 and self.physics:
             mask, check = 0, ""  # whatever the model remembers, wheels that agree tell no lie

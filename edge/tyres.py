@@ -8,9 +8,9 @@ from statistics import median
 
 SLOWEST_KPH = 12.0
 SAMPLES = 24
-PATIENCE_SAMPLES = 600  # half a minute of driving
+PATIENCE_SAMPLES = 1200  # a minute of driving
 STRAIGHT = 0.006
-GENTLE_KPH_PER_S = 6.0
+GENTLE_KPH_PER_S = 3.0
 NOTICEABLE = 0.008
 SPARE_FROM, SPARE_UP_TO = 0.015, 0.043
 STEADY = 0.004
@@ -35,8 +35,9 @@ class TyreSurvey:
         if not self.open:
             return False
         fl, fr, rl, rr = wheels_kph
-        limit_kph = SPARE_UP_TO * (fl + fr + rl + rr) / 4
-        return max(abs(fl - rl), abs(fr - rr)) < 1.15 * limit_kph and min(abs(fl - rl), abs(fr - rr)) < limit_kph / 2
+        speed_kph = (fl + fr + rl + rr) / 4
+        twist_kph, axle_kph = abs(fl - fr - rl + rr), abs(fl + fr - rl - rr) / 2
+        return STRAIGHT * speed_kph < twist_kph < 1.15 * self.largest_twist * speed_kph and axle_kph < 0.06 * speed_kph
 
     def add(self, corrected_kph: Sequence[float], acceleration_kph_per_s: float) -> bool:
         """Take a sample. True if `corrections` changed."""
