@@ -35,6 +35,9 @@ class Breach(NamedTuple):
 class Envelope:
     def __init__(self, wheelbase_per_track: float, yaw_error_kph: float) -> None:
         self.wheelbase_per_track, self.yaw_error_kph = wheelbase_per_track, yaw_error_kph
+        self.restart()
+
+    def restart(self) -> None:
         self.twist_kph = self.axle_kph = self.side_kph = self.yaw_kph = 0.0
         self.earlier_kph = (0.0,) * 4  # the two excesses, at the last look and the one before
         self.effort_kph_per_s = self.shake_kph = self.slip_kph = 0.0

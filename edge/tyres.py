@@ -30,14 +30,18 @@ class TyreSurvey:
         self.first_twists: list[float] = []
         self.largest_twist = SPARE_UP_TO
 
-    def may_excuse(self, wheels_kph: Sequence[float]) -> bool:
+    def may_excuse(self, wheels_kph: Sequence[float], smooth_twist_kph: float) -> bool:
         """Whether the wheels differ by no more than a tyre that has not been looked at yet could explain."""
         if not self.open:
             return False
         fl, fr, rl, rr = wheels_kph
         speed_kph = (fl + fr + rl + rr) / 4
         twist_kph, axle_kph = abs(fl - fr - rl + rr), abs(fl + fr - rl - rr) / 2
-        return STRAIGHT * speed_kph < twist_kph < 1.15 * self.largest_twist * speed_kph and axle_kph < 0.06 * speed_kph
+        low_kph, high_kph = STRAIGHT * speed_kph, 1.15 * self.largest_twist * speed_kph
+        like_a_tyre = low_kph < twist_kph < high_kph or (
+            low_kph < abs(smooth_twist_kph) < high_kph and twist_kph < 2 * high_kph
+        )
+        return like_a_tyre and axle_kph < 0.06 * speed_kph
 
     def add(self, corrected_kph: Sequence[float], acceleration_kph_per_s: float) -> bool:
         """Take a sample. True if `corrections` changed."""

@@ -171,7 +171,7 @@ class Trip:
 
     def _weigh(self, time_s: float, step_s: float, logits: Sequence[int], now: Sequence[float]) -> tuple[str, int]:
         trust, attack = self.trust, self.parts.attack
-        forged = trust.judge(logits, now, self.last, step_s, self.tyres.may_excuse(now))
+        forged = trust.judge(logits, now, self.last, step_s, self.tyres.may_excuse(now, self.envelope.twist_kph))
         if trust.model_is_misled:
             self._restart_model()
         mask = forged | self.left_out
@@ -226,4 +226,6 @@ class Trip:
             trust.hold_all_four(creep_kph)
         if self.tyres.wants_samples and not self.faults and self.tyres.add(now, acceleration):
             self.ratios = tuple(ratio * own for ratio, own in zip(parts.config.ratios, self.tyres.corrections))
+            self.envelope.restart()
+            trust.breach = None
             self._restart_model()
