@@ -143,7 +143,7 @@ class SocketLink(Link):
         self._early: list[Frame] = []
         self._inspect_s = 0.0
 
-    def _drain(self, source: socket.socket, frames: list[Frame]) -> None:
+    def _drain(self, source: socket.socket, cut_s: float, frames: list[Frame]) -> None:
         for _ in range(MAX_BATCH // SLOTS):
             sizes, slots = self._reader.read(source)
             for key, length, data, seconds, microseconds in slots:
@@ -153,7 +153,8 @@ class SocketLink(Link):
                     frames.append((seconds + microseconds / 1e6, key, data[:length]))
             if fd_frames := sizes.count(FD_BYTES):
                 self.counts["fd_frames"] += fd_frames
-            if len(sizes) < SLOTS:
+            # Chasing frames that came after the cut would, under overload, leave the other queue to overflow.
+            if len(sizes) < SLOTS or (frames and cut_s < frames[-1][0] <= time.time()):
                 return
 
     def _note_special(self, key: int, payload: bytes) -> None:
@@ -172,8 +173,8 @@ class SocketLink(Link):
             if not frames:
                 select.select([self._ours], [], [], timeout_s)
             self.drained_s, cut_s = uptime_s(), time.time()
-            self._drain(self._ours, frames)
-            self._drain(self._others, frames)
+            self._drain(self._ours, cut_s, frames)
+            self._drain(self._others, cut_s, frames)
         except OSError as error:
             raise self._down(error) from error
         if was_off and frames:

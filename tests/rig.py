@@ -108,7 +108,7 @@ class Guest:
 
     def _uml(self):
         return [
-            *(tool("linux.uml"), "mem=768M", "rootfstype=hostfs", "ro", "quiet", "con=null", "con0=fd:0,fd:1"),
+            *(tool("linux.uml"), "mem=1G", "rootfstype=hostfs", "ro", "quiet", "con=null", "con0=fd:0,fd:1"),
             *(f"uml_dir={self._scratch.name}", f"init={INIT}", f"OUT={self.folder}"),
         ]
 
