@@ -94,7 +94,7 @@ def _mutate(version: np.ndarray, bounds: Bounds, focus: int, rng: np.random.Gene
     if (choice := rng.random()) < 0.3:
         changed[piece] = low + room * rng.integers(2)
     elif choice < 0.6:
-        changed[piece] = low + room * np.linspace(*rng.random(2), len(low))
+        changed[piece] = low + room * np.linspace(rng.random(), rng.random(), len(low))
     else:
         changed[piece] += room * rng.normal(0, 0.3) * np.hanning(len(low) + 2)[1:-1]
     return changed

@@ -17,6 +17,7 @@ from canwarden.bench.report_page import Lines, Table, write_page
 from canwarden.bench.signal_search import Budget, attack_signals
 from canwarden.bench.signal_stage import Scene
 from canwarden.edge.interpreter import Int8Model
+from canwarden.edge.signal_features import PAPER_LIMITS
 from canwarden.quantize.convert import to_int8
 from canwarden.train.gradient_attacks import METHODS
 from canwarden.train.hardening import Recipe
@@ -24,7 +25,7 @@ from canwarden.train.paper_signals import PaperModel, split
 from canwarden.train.signal_attacks import proposer
 from canwarden.train.signal_chain import as_bundle, paper_windows, train
 
-EPSILONS = (0, 0.02, 0.05, 0.1, 0.2, 0.3, 0.5, 0.75, 1, 1.5, 2)  # standard deviations
+EPSILONS = (0, 0.1, 0.5, 1, 2, 5, 12, 20)  # in each signal's DBC unit
 COLLAPSED = 0.05
 BUDGETS = (0, 0.01, 0.02, 0.05, 0.2)
 
@@ -34,7 +35,7 @@ def int8_logits(model, typical):
     return lambda x: np.array([int8.step(one)[0] for one in int8.x.quantize(x)])
 
 
-def square_search(logits, x, forged, epsilon, rng, queries=200):
+def square_search(logits, x, forged, epsilon, rng, queries=100):
     """With no gradient: flip a random block of the perturbation, and keep it if the INT8 logit moves the right way."""
     signs = rng.choice((-1, 1), (len(x), 1, x.shape[2])) * np.ones_like(x)
     gains = (1 - 2 * forged) * logits(x + epsilon * signs)
@@ -58,14 +59,16 @@ def story(drive, seed, rounds):
     model = PaperModel(len(config.signals))
     model.fit(training, validation)
 
+    per_unit = np.float32(1 / np.array(config.spans))
+
     def attacked(method, epsilon):
-        return model.attack(method, test.x, test.forged, epsilon, rng, steps=20, restarts=2)
+        return model.attack(method, test.x, test.forged, epsilon * per_unit, rng, steps=20, restarts=2)
 
     curves = {name: [model.accuracy(attacked(name, each), test.forged) for each in EPSILONS] for name in METHODS[:2]}
     rows = [[each, *(f"{100 * curve[at]:.1f}" for curve in curves.values())] for at, each in enumerate(EPSILONS)]
     yield show(Table("Accuracy against epsilon", ["Epsilon", "FGSM, %", "BIM, %"], rows))
     series = {name.upper(): (EPSILONS, curve) for name, curve in curves.items()}
-    yield Lines("The collapse", "epsilon, standard deviations", "accuracy", series)
+    yield Lines("The collapse", "epsilon, in each signal's unit", "accuracy", series)
 
     weights, histories, rows = model.network.get_weights(), {}, []
     for method, curve in curves.items():
@@ -74,10 +77,11 @@ def story(drive, seed, rounds):
         model = PaperModel(len(config.signals))
         model.network.set_weights(weights)
         recipe = Recipe(name="repository", rounds=rounds, seed=seed)
-        histories[method.upper()] = model.harden(training, validation, recipe, epsilon, method)
-        logits = int8_logits(model, training.x[:100])
+        histories[method.upper()] = model.harden(training, validation, recipe, epsilon * per_unit, method)
+        typical = np.concatenate([training.x[:25], training.x[25:50] + epsilon * per_unit])
+        logits = int8_logits(model, typical.clip(*PAPER_LIMITS))
         inputs = [test.x, *(attacked(name, epsilon) for name in METHODS)]
-        inputs.append(square_search(logits, test.x, test.forged, epsilon, rng))
+        inputs.append(square_search(logits, test.x, test.forged, epsilon * per_unit, rng))
         for kind, flags in (("float", model.flags), ("INT8", lambda x, logits=logits: logits(x) > 0)):
             shares = (f"{100 * np.mean(flags(x) == test.forged):.1f}" for x in inputs)
             rows.append([f"{method.upper()} at {epsilon}", kind, *shares])
@@ -123,8 +127,8 @@ def main():
     options.add_argument(
         "--only", nargs="+", choices=["story", "default", "paper"], default=["story", "default", "paper"]
     )
-    options.add_argument("--rounds", type=int, default=100)
-    options.add_argument("--episodes", type=int, default=72)
+    options.add_argument("--rounds", type=int, default=60)
+    options.add_argument("--episodes", type=int, default=64)
     arguments = options.parse_args()
     drive, seed, bundles = Drive(arguments.drives), arguments.seed, []
     sections = list(story(drive, seed, arguments.rounds)) if "story" in arguments.only else []
@@ -134,7 +138,8 @@ def main():
         ours = as_bundle((ours.section("signals") | {"rules": []}, ours.files))
         bundles += [("default, all attacks", ours, METHODS, 60), ("default, search alone", ours, (), 60)]
     if "paper" in arguments.only:
-        parts = train(drive.prepare("paper", TRAINING_SHARE), recipe=Recipe(name="repository", seed=seed), seed=seed)
+        recipe = Recipe(name="repository", rounds=arguments.rounds, seed=seed) if arguments.rounds else None
+        parts = train(drive.prepare("paper", TRAINING_SHARE), recipe=recipe, seed=seed)
         bundles.append(("published LSTM, all attacks", as_bundle(parts), METHODS, 60))
     sections += curve(drive, bundles, arguments.episodes, seed) if bundles else ()
     write_page(arguments.out, "Adversarial attacks on the signal detectors", sections)

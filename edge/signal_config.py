@@ -65,11 +65,11 @@ class SignalConfig:
         def plain(record: dict[str, Any]) -> dict[str, Any]:
             return {name: tuple(value) if isinstance(value, list) else value for name, value in record.items()}
 
-        parts = {
+        parts: dict[str, Any] = {
             "signals": tuple(map(SignalSpec.from_json, record["signals"])),
             "rates": tuple(MessageRate(**rate) for rate in record["rates"]),
             "rules": tuple(
-                FrameRule(**plain(rule) | {"spec": SignalSpec.from_json(rule["spec"])}) for rule in record["rules"]
+                FrameRule(**plain(rule | {"spec": SignalSpec.from_json(rule["spec"])})) for rule in record["rules"]
             ),
             "ignition": record["ignition"] and SignalSpec.from_json(record["ignition"]),
         }

@@ -36,7 +36,8 @@ def make_windows(ticks: Ticks, limits: np.ndarray, victims: Sequence[int], rng: 
     forged, signal = rng.permutation(len(x)) % 2, rng.choice(victims, len(x))
     for at in np.flatnonzero(forged):
         first = rng.integers(len(PAPER_LAGS) - SECOND_TICKS + 1)
-        x[at, first : first + SECOND_TICKS, signal[at]] = rng.uniform(*limits[signal[at]], SECOND_TICKS)
+        low, high = limits[signal[at]]
+        x[at, first : first + SECOND_TICKS, signal[at]] = rng.uniform(low, high, SECOND_TICKS)
     return Windows(x.clip(*PAPER_LIMITS), forged.astype(np.float32), signal, (ends - PAPER_LAGS[0]) // SECOND_TICKS)
 
 
@@ -112,7 +113,7 @@ class PaperModel:
 
         def train(batch: Batch) -> None:
             for part in np.array_split(rng.permutation(len(batch[0])), -(-len(batch[0]) // BATCH)):
-                self.network.train_on_batch(batch[0][part], batch[1][part])
+                self.network.train_on_batch(batch[0][part].clip(*PAPER_LIMITS), batch[1][part])
 
         return retrain(
             recipe,

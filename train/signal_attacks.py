@@ -29,12 +29,13 @@ def proposer(bundle: Bundle, methods: Sequence[str], seed: int = 0, **effort: in
     def gain(aim: str, shaping: Any, values: Any, held: Any) -> Any:
         ticks = tf.range(tf.shape(shaping)[1])
         forged = values + tf.pad(shaping[0], [[past, 0]])[:, None] * held
-        logits = twin.scores(tf.gather(forged, past + ticks[:, None] - np.int32(config.lags)))
+        logits = twin.scores(tf.gather(forged, past + ticks[:, None] - tf.constant(config.lags)))
         ago = tf.cast(ticks[:, None] - ticks, tf.float32)
         weights = tf.where(ago >= 0, config.smoothing * (1 - config.smoothing) ** tf.abs(ago), 0.0)
-        margins = weights @ (logits - RESTING_SCORE) + RESTING_SCORE - np.float32(config.thresholds)
+        margins = weights @ (logits - RESTING_SCORE) + RESTING_SCORE - tf.constant(config.thresholds, tf.float32)
         if aim == "blame":
-            return tf.minimum(honest := peak(margins - 1e3 * held), honest - peak(margins - 1e3 * (1 - held)))
+            honest = peak(margins - 1e3 * held)
+            return tf.minimum(honest, honest - peak(margins - 1e3 * (1 - held)))
         return -peak(margins) if aim == "hide" else peak(margins)
 
     gains = {aim: differentiate(partial(gain, aim)) for aim in ("hide", "blame", "false-alarm")}

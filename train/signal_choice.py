@@ -70,7 +70,7 @@ def _is_checksum(spec: SignalSpec, raws: np.ndarray) -> bool:
     if _CHECKSUM_NAME.search(_plain_name(spec)):
         return True
     changes, size = abs(np.diff(raws)), 1 << spec.bits
-    return spec.bits >= 4 and np.ptp(raws) >= 0.9 * (size - 1) and np.median(changes[changes > 0]) > size / 6
+    return bool(spec.bits >= 4 and np.ptp(raws) >= 0.9 * (size - 1) and np.median(changes[changes > 0]) > size / 6)
 
 
 def _checksum_rule(spec: SignalSpec, payloads: Sequence[bytes]) -> FrameRule | None:

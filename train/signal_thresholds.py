@@ -67,7 +67,7 @@ def fit_thresholds(scores: np.ndarray, tick_s: float, false_alarms_per_hour: flo
     The scores are log odds, so one level for all signals catches the most.
     """
     seconds = len(scores) * tick_s
-    peaks = sorted(part.max() for part in np.array_split(scores, max(seconds // PEAK_BLOCK_S, TOP_PEAKS)))
+    peaks = sorted(part.max() for part in np.array_split(scores, max(int(seconds / PEAK_BLOCK_S), TOP_PEAKS)))
     margin = TAIL_SCORE * np.log(3600 / seconds / false_alarms_per_hour)
     level = max(peaks[-TOP_PEAKS] + TAIL_SCORE * np.log(TOP_PEAKS) + margin, LEAST_THRESHOLD)
     # A signal that stood out in the held-out driving gets a level of its own.
