@@ -12,6 +12,7 @@ CERTAIN_JUMP_KPH = 15.0  # no bump or ABS cycle moves all four wheels this far a
 CONFIRM_S = 0.12  # a bump is over by then
 DOUBT_KPH_PER_S = 20.0  # how fast the true speed becomes unknown while the forged one says nothing about it
 CRAWL_KPH = 3.5  # a downward lie is cut off at zero, so a leap from below this may be its end
+REST_KPH = 0.5
 AXLES = (slice(0, 2), slice(2, 4))
 
 
@@ -64,7 +65,7 @@ class AllFour:
             jumps_kph = changes if certain or not axle_kph else [axle_kph] * 4
             if self.watching:
                 return self._jump_again(jumps_kph, sum(last) / 4)
-            if certain or (not known and ((max(last) > CRAWL_KPH and all(last)) or not any(last))):
+            if certain or (not known and ((max(last) > CRAWL_KPH and all(last)) or max(last) < REST_KPH)):
                 self.watching, self.held, self.frozen = True, certain, True
                 exact = (
                     abs(axle_kph) > 1.5 * threshold_kph
@@ -100,9 +101,9 @@ class AllFour:
             # Wheels that leap from zero and live on are a control unit waking up. A constant that starts to move has
             # ended, unless the car was standing under it.
             self.frozen = False
-            if settled == bool(self.before_kph):
+            if settled == (self.before_kph >= REST_KPH):
                 self._stop()
-                return False
+                return not settled
         if not self.held:
             kept = (sum(now) / 4 - self.before_kph) / self.jump_kph > 0.3
             self.held = settled and kept and (self.doubted or alarm)

@@ -13,6 +13,7 @@ AGREEING_KPH, AGREEING_SHARE = 0.45, 0.005
 BEYOND_SLIP_LOGIT = 5.0
 HIGHEST_FLOOR_KPH = 3.3
 ROLLING_S = 0.7
+DROPPED_S = 2.0
 
 
 class Evidence:
@@ -21,7 +22,7 @@ class Evidence:
         self.certainty_logit_s = self.doubt_s = 0.0
         self.floor_kph = HIGHEST_FLOOR_KPH  # below this the sensors read zero
         self.calm_side_kph = 0.0  # how the car was turning when the model last had no doubt
-        self.rolling_s = self.agreeing_s = 0.0
+        self.rolling_s = self.agreeing_s = self.dropped_s = 0.0
         self.slip_kph = 0.0  # what the force on the tyres can explain
 
     def clear(self) -> None:
@@ -41,17 +42,19 @@ class Evidence:
             return False
         rolling = any(new and old and new != old for new, old in zip(now, last))
         self.rolling_s = ROLLING_S if rolling else self.rolling_s - step_s
-        return self.rolling_s > 0 and 0.0 in now
+        return self.rolling_s > 0 and 0.0 in now and self.dropped_s <= 0
 
     def weigh(self, logit: float, mask: int, now: Sequence[float], last: Sequence[float], step_s: float) -> bool:
         """Take the model's logit that any wheel is forged. True while the evidence is enough."""
+        # A drop to zero from above the sensors' floor is no stop, though the car may have stopped a moment later.
+        self.dropped_s = DROPPED_S if not any(now) and min(last) > self.floor_kph + 0.6 else self.dropped_s - step_s
         # How far the wheels are from any honest account of them.
         left, right = front_excess(hypot, float, now, self.wheelbase_per_track)
         gap_kph = apart_kph = max(abs(left), abs(right))
         if mask in (LEFT, RIGHT):
             gap_kph = max(gap_kph, abs(now[3] - now[2] - self.calm_side_kph))
             apart_kph = max(apart_kph, abs(now[3] - now[2]))
-        elif mask == ALL_FOUR and any(now):  # a jump to zero that matters is remembered as a jump
+        elif mask == ALL_FOUR and (any(now) or self.dropped_s > 0):
             gap_kph = apart_kph = float("inf")
         apartness = apart_kph / (AGREEING_KPH + AGREEING_SHARE * now[3])
         self.agreeing_s = (
@@ -61,11 +64,13 @@ class Evidence:
         )
         if self._at_the_floor(now, last, step_s):
             gap_kph = 0.0
-        if logit < CERTAIN_FROM_LOGIT or gap_kph > HARMLESS_KPH + self.slip_kph * (logit < BEYOND_SLIP_LOGIT):
-            certainty = self.certainty_logit_s + (logit - CERTAIN_FROM_LOGIT) * step_s
+        # Near the limit of grip, honest wheels do things that look like a lie for a moment.
+        from_logit = CERTAIN_FROM_LOGIT + min(max(self.slip_kph - 1.5, 0.0), 2.0)
+        if logit < from_logit or gap_kph > HARMLESS_KPH + self.slip_kph * (logit < BEYOND_SLIP_LOGIT):
+            certainty = self.certainty_logit_s + (logit - from_logit) * step_s
             self.certainty_logit_s = min(max(certainty, 0.0), CERTAIN_LOGIT_S)
         # A wheel left out moves the speed if it was the honest one, so that cannot go on for long with no alarm.
-        if (mask or logit > DOUBT_FROM_LOGIT) and gap_kph > 2 * HARMLESS_KPH + self.slip_kph:
+        if (mask or logit > DOUBT_FROM_LOGIT) and gap_kph > 2 * HARMLESS_KPH + 1.5 * self.slip_kph:
             self.doubt_s = min(self.doubt_s + step_s * (1 if logit > DOUBT_FROM_LOGIT else 0.6), DOUBT_S)
         else:
             self.doubt_s = max(self.doubt_s - step_s / 2, 0.0)

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from .wheel_config import ALL_FOUR, LEFT, RIGHT, WHEELS_IN
 
 SURE_S = 0.3
+SUDDEN_S = 0.05
 HELD_FROM_KPH = 2.0
 AGREEING_KPH = 1.2
 LAPSE_S = 0.4  # of agreement, after which the lie must show itself afresh
@@ -35,7 +36,7 @@ class HeldLie:
         self.lapsed_s = self.back_s = self.since_step_s = 0.0
         self.sure_mask, self.sure_s = 0, 0.0
         self.ended_unseen = False  # the lie ended with a step that the model, having forgotten it, takes for a start
-        self.seen_by_model = True
+        self.unseen_s = 0.0  # since the model last flagged all of the lie
 
     def step(self, model_mask: int, sure: bool, now: Sequence[float], last: Sequence[float], step_s: float) -> int:
         """The mask of the lie that is being held, if it shows in this update."""
@@ -62,8 +63,10 @@ class HeldLie:
             elif self.mask in (LEFT, RIGHT) and _turn_hides(now, witness & 1, size_kph - gap_kph):
                 showing |= 1 << wheel
             as_before = as_before and 0.75 < share < 1.25
+        if sure and not model_mask and self.unseen_s < SUDDEN_S:
+            stepped = self.mask  # the model saw it end
         if stepped and not self.since_step_s:
-            self.ended_unseen = stepped == self.mask and not self.seen_by_model
+            self.ended_unseen = stepped == self.mask and self.unseen_s > SUDDEN_S
         if stepped or (self.since_step_s and not as_before):
             # The lie has ended, unless this is a bump and the gap comes straight back.
             self.since_step_s += step_s
@@ -71,7 +74,7 @@ class HeldLie:
                 self.mask = 0
             return 0
         self.since_step_s = 0.0
-        self.seen_by_model = model_mask & self.mask == self.mask
+        self.unseen_s = 0.0 if model_mask & self.mask == self.mask else self.unseen_s + step_s
         if showing == self.mask:
             self.back_s = self.back_s + step_s if as_before or model_mask else 0.0
             if self.lapsed_s <= LAPSE_S or self.back_s > LAPSE_S:
@@ -88,6 +91,6 @@ class HeldLie:
     def _take_up(self, mask: int, now: Sequence[float]) -> None:
         gaps_kph = {wheel: now[wheel] - now[witness] for wheel, witness in _WITNESSES[mask]}
         if gaps_kph and min(map(abs, gaps_kph.values())) > HELD_FROM_KPH:
-            self.mask, self.lapsed_s, self.since_step_s, self.seen_by_model = mask, 0.0, 0.0, True
+            self.mask, self.lapsed_s, self.since_step_s, self.unseen_s = mask, 0.0, 0.0, 0.0
             for wheel, gap_kph in gaps_kph.items():
                 self.sizes_kph[wheel] = gap_kph

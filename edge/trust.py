@@ -9,10 +9,10 @@ from .all_four import JUMP_KPH, AllFour
 from .envelope import SUSPECTS, Breach
 from .evidence import Evidence
 from .held_lie import HeldLie
-from .wheel_config import ALL_FOUR, WHEELS_IN
+from .wheel_config import ALL_FOUR, LEFT, RIGHT, WHEELS_IN
 from .wheel_scorer import STEPS_PER_LOGIT
 
-FLAG_STEPS = -1  # a wheel whose logit is above this is left out
+FLAG_STEPS = 4  # a wheel whose logit is above this is left out
 CLEAR_S = 0.1
 SURE_STEPS = 2 * STEPS_PER_LOGIT
 
@@ -41,7 +41,7 @@ class Trust:
         fl, fr, rl, rr, any_wheel = logits
         mask = (fl > FLAG_STEPS) | (fr > FLAG_STEPS) << 1 | (rl > FLAG_STEPS) << 2 | (rr > FLAG_STEPS) << 3
         evidence = self.evidence
-        if excused and self.physics:
+        if excused and self.physics and mask not in (LEFT, RIGHT):
             evidence.clear()
             self.breach = None
         check = "model" if evidence.weigh(any_wheel / STEPS_PER_LOGIT, mask, now, last, self.period_s) and mask else ""

@@ -41,7 +41,7 @@ class TyreSurvey:
         like_a_tyre = low_kph < twist_kph < high_kph or (
             low_kph < abs(smooth_twist_kph) < high_kph and twist_kph < 2 * high_kph
         )
-        return like_a_tyre and axle_kph < 0.06 * speed_kph
+        return like_a_tyre and speed_kph > SLOWEST_KPH and axle_kph < 0.06 * speed_kph
 
     def add(self, corrected_kph: Sequence[float], acceleration_kph_per_s: float) -> bool:
         """Take a sample. True if `corrections` changed."""

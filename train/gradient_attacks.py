@@ -16,11 +16,11 @@ Budget = float | np.ndarray
 METHODS = ("fgsm", "bim", "pgd")
 
 
-def differentiate(loss: Callable[..., Any]) -> Callable[..., tuple[np.ndarray, np.ndarray]]:
+def differentiate(loss: Callable[..., Any], jit_compile: bool = False) -> Callable[..., tuple[np.ndarray, np.ndarray]]:
     """Compile a TensorFlow `loss(x, *rest) -> [batch]`. Bind `rest` in the result to get an `Objective`."""
     import tensorflow as tf
 
-    @tf.function(reduce_retracing=True)
+    @tf.function(reduce_retracing=True, jit_compile=jit_compile)
     def traced(x: Any, *rest: Any) -> Any:
         with tf.GradientTape(watch_accessed_variables=False) as tape:
             tape.watch(x)

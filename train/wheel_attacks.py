@@ -1,6 +1,7 @@
 """Gradient attacks on the wheel model, through its features, for `attack` and for hardening."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 import tensorflow as tf
@@ -71,8 +72,7 @@ def harden_model(trainer: Trainer, recipe: Recipe, steps_per_round: int) -> list
     rng, model, lanes = np.random.default_rng(recipe.seed), trainer.model, trainer.lanes
     budget_kph = DEFAULT_BUDGET_KPH if recipe.budget is None else recipe.budget
 
-    @differentiate
-    @tf.function(jit_compile=True)
+    @partial(differentiate, jit_compile=True)
     def loss(ticks: tf.Tensor, batch: Batch, states: tf.Tensor) -> tf.Tensor:
         return wheel_loss(
             model.sequence(feature_sequence(ticks, batch.constants), states)[0], batch.forged, batch.weights
