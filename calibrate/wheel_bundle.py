@@ -172,6 +172,9 @@ class Calibration:
         return self.config.wheelbase_per_track
 
     def _fit_car(self, candidates: dict[str, list[SignalSpec]], reference_kph: np.ndarray | None) -> None:
+        slowest_kph = self.clean.kph.min(1)
+        floor_kph = float(slowest_kph[slowest_kph > 0.05].min(initial=self.config.floor_kph))
+        self.config = replace(self.config, floor_kph=round(floor_kph, 2))
         ratios = self._fit_tyres()
         updates = self.clean.scaled(ratios)
         proportion = self._fit_proportions(updates)

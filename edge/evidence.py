@@ -4,23 +4,22 @@ from collections.abc import Sequence
 from math import hypot
 
 from .features import front_excess
-from .wheel_config import ALL_FOUR, LEFT, RIGHT
+from .wheel_config import ALL_FOUR, LEFT, RIGHT, WheelConfig
 
 CERTAIN_FROM_LOGIT, CERTAIN_LOGIT_S = 2.0, 0.12
 DOUBT_FROM_LOGIT, DOUBT_S = 0.0, 1.2
 HARMLESS_KPH = 1.0
 AGREEING_KPH, AGREEING_SHARE = 0.45, 0.005
 BEYOND_SLIP_LOGIT = 5.0
-HIGHEST_FLOOR_KPH = 3.3
 ROLLING_S = 0.7
 DROPPED_S = 2.0
 
 
 class Evidence:
-    def __init__(self, wheelbase_per_track: float) -> None:
-        self.wheelbase_per_track = wheelbase_per_track
+    def __init__(self, config: WheelConfig) -> None:
+        self.wheelbase_per_track = config.wheelbase_per_track
         self.certainty_logit_s = self.doubt_s = 0.0
-        self.floor_kph = HIGHEST_FLOOR_KPH  # below this the sensors read zero
+        self.floor_kph = config.floor_kph  # below this the sensors read zero
         self.calm_side_kph = 0.0  # how the car was turning when the model last had no doubt
         self.rolling_s = self.agreeing_s = self.dropped_s = 0.0
         self.slip_kph = 0.0  # what the force on the tyres can explain
@@ -38,7 +37,7 @@ class Evidence:
 
     def _at_the_floor(self, now: Sequence[float], last: Sequence[float], step_s: float) -> bool:
         """In a slow, tight turn the inner wheels drop to zero while the outer ones roll on."""
-        if max(now) > 1.8 * self.floor_kph + 0.3:
+        if max(now) > 1.9 * self.floor_kph:
             return False
         rolling = any(new and old and new != old for new, old in zip(now, last))
         self.rolling_s = ROLLING_S if rolling else self.rolling_s - step_s
@@ -47,7 +46,9 @@ class Evidence:
     def weigh(self, logit: float, mask: int, now: Sequence[float], last: Sequence[float], step_s: float) -> bool:
         """Take the model's logit that any wheel is forged. True while the evidence is enough."""
         # A drop to zero from above the sensors' floor is no stop, though the car may have stopped a moment later.
-        self.dropped_s = DROPPED_S if not any(now) and min(last) > self.floor_kph + 0.6 else self.dropped_s - step_s
+        self.dropped_s = (
+            DROPPED_S if not any(now) and min(last) > 1.15 * self.floor_kph + 0.3 else self.dropped_s - step_s
+        )
         # How far the wheels are from any honest account of them.
         left, right = front_excess(hypot, float, now, self.wheelbase_per_track)
         gap_kph = apart_kph = max(abs(left), abs(right))

@@ -9,7 +9,7 @@ from .all_four import JUMP_KPH, AllFour
 from .envelope import SUSPECTS, Breach
 from .evidence import Evidence
 from .held_lie import HeldLie
-from .wheel_config import ALL_FOUR, LEFT, RIGHT, WHEELS_IN
+from .wheel_config import ALL_FOUR, LEFT, RIGHT, WHEELS_IN, WheelConfig
 from .wheel_scorer import STEPS_PER_LOGIT
 
 FLAG_STEPS = 4  # a wheel whose logit is above this is left out
@@ -18,10 +18,10 @@ SURE_STEPS = 2 * STEPS_PER_LOGIT
 
 
 class Trust:
-    def __init__(self, physics: bool, wheelbase_per_track: float) -> None:
+    def __init__(self, physics: bool, config: WheelConfig) -> None:
         self.physics = physics
         self.period_s = 0.01
-        self.evidence = Evidence(wheelbase_per_track)
+        self.evidence = Evidence(config)
         self.alarm = False
         self.check = ""  # the one that holds the alarm
         self.named = 0  # the wheels that the alarm's event has last been told of

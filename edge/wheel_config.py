@@ -10,6 +10,7 @@ FRONT, REAR, LEFT, RIGHT, ALL_FOUR = 0b0011, 0b1100, 0b0101, 0b1010, 0b1111
 WHEELS_IN = tuple(tuple(wheel for wheel in range(4) if mask >> wheel & 1) for mask in range(16))
 # The untrusted wheels (bit 0 is front left) of the 15 published classes, then of class 15.
 CLASS_MASKS = (0, 1, 2, 4, 8, 3, 5, 9, 6, 10, 12, 7, 11, 13, 14, ALL_FOUR)
+HIGHEST_FLOOR_KPH = 3.3
 CLASS_OF_MASK = tuple(CLASS_MASKS.index(mask) for mask in range(16))
 
 
@@ -46,6 +47,7 @@ class WheelConfig:
     context: dict[str, ContextSignal] = field(default_factory=dict)  # by role
     ratios: tuple[float, ...] = (1.0,) * 4  # received speed * ratio = speed on a common tyre
     wheelbase_per_track: float = 1.75
+    floor_kph: float = HIGHEST_FLOOR_KPH  # the sensors may read zero below this
     driven: str = "unknown"  # front, rear, all or unknown
     # {"traction": ..., "braking": ...}: for each class, the four wheels' weights. None: the defaults.
     weights: dict[str, list[list[float]]] | None = None
@@ -60,6 +62,8 @@ class WheelConfig:
             raise ValueError("a context signal's `gain`, `bias` and `error` must be finite")
         if not len(self.wheels) == len(self.faults) == len(self.ratios) == 4:
             raise ValueError("`wheels`, `faults` and `ratios` must each have four entries")
+        if not 0 <= self.floor_kph <= 10:
+            raise ValueError("`floor_kph` must lie between 0 and 10")
         if not all(0.5 < ratio < 2 for ratio in self.ratios):
             raise ValueError("`ratios` must lie between 0.5 and 2")
         if not (0 < self.kph_per_unit < 1e6 and 0.5 < self.wheelbase_per_track < 5 and 0 < (self.period_s or 1) <= 1):

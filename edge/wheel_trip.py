@@ -61,7 +61,7 @@ class Trip:
         self.decide = sinks.probe("trust", self._decide)
         self.physics = config.model["kind"] != "paper"  # the published model is judged as published
         self.trust, self.tyres, self.recovery = (
-            Trust(self.physics, config.wheelbase_per_track),
+            Trust(self.physics, config),
             TyreSurvey(),
             Recovery(config),
         )
