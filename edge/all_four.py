@@ -97,7 +97,7 @@ class AllFour:
         for number, axle in enumerate(AXLES):
             self.shakes_kph[number] += 0.25 * (max(map(abs, changes[axle])) - self.shakes_kph[number])
         self.doubt_kph += DOUBT_KPH_PER_S * step_s * self.frozen
-        if self.frozen and any(changes):
+        if self.frozen and sum(map(bool, changes)) > 2:
             # Wheels that leap from zero and live on are a control unit waking up. A constant that starts to move has
             # ended, unless the car was standing under it.
             self.frozen = False
