@@ -127,7 +127,7 @@ def main():
     options.add_argument(
         "--only", nargs="+", choices=["story", "default", "paper"], default=["story", "default", "paper"]
     )
-    options.add_argument("--rounds", type=int, default=60)
+    options.add_argument("--rounds", type=int, default=100)
     options.add_argument("--episodes", type=int, default=64)
     arguments = options.parse_args()
     drive, seed, bundles = Drive(arguments.drives), arguments.seed, []

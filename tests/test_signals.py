@@ -153,7 +153,7 @@ def test_the_search_does_not_beat_the_gradients_by_much(scene):
     from canwarden.train.signal_attacks import proposer
 
     propose = proposer(scene.bundle, ["pgd"], restarts=2)
-    for aim, budget in (("hide", 0.2), ("false-alarm", 0.1)):
+    for aim, budget in (("hide", 0.3), ("false-alarm", 0.1)):
         by_gradient = successes(scene, aim, [0, budget], queries=0, propose=propose)
         assert by_gradient[1] > by_gradient[0]
         assert successes(scene, aim, [budget], queries=60)[0] <= by_gradient[1] + 0.1
@@ -210,7 +210,7 @@ def test_the_published_model_trains_on_a_decoded_csv_and_runs_in_the_engine(canw
         path.write_text("\n".join(lines) + "\n")
         return path
 
-    arguments = ["--signals", "Signal1", "Signal2", "--model", "paper", "--epochs", 12, "--no-harden"]
+    arguments = ["--signals", "Signal1", "Signal2", "--model", "paper", "--epochs", 30, "--no-harden"]
     canwarden("train", "signals", write(tmp_path / "a.csv", 400), *arguments, "--out", tmp_path / "b")
     canwarden("scan", write(tmp_path / "b.csv", 40, [20]), "--bundle", tmp_path / "b", "--events", tmp_path / "e")
     start, _ = map(json.loads, (tmp_path / "e").read_text().splitlines())

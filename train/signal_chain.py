@@ -102,7 +102,11 @@ class Workshop:
     def _quantize(self) -> dict[str, bytes]:
         model = self.model
         if isinstance(model, PaperModel):
-            typical, checks, files = self.training.x[:100], self.validation.x[:200], {}
+            typical, checks, files = (
+                self.training.x[:200],
+                np.concatenate([self.validation.x, self.training.x])[:400],
+                {},
+            )
         else:
             typical, checks = self.examples.sample(500)[0], self.held_examples.sample(1000)[0]
             files = {"signals.features.npz": model.feature_map.pack()}

@@ -15,7 +15,10 @@ from .signal_data import Ticks
 HELD_OUT_BLOCK_S = 15.0
 PEAK_BLOCK_S = 2.0  # about as long as one false alarm lasts
 TOP_PEAKS = 5
-TAIL_SCORE = 0.5  # clean peaks get about e times rarer with each such step up
+# Clean peaks get about e times rarer with each step up of this size: the first after long driving, and up to the
+# second after short driving, which leaves more that the model has never met.
+TAIL_SCORES = (0.5, 1.0)
+AMPLE_HELD_OUT_S = 240.0
 LEAST_THRESHOLD = 1.0
 STEP_MARGIN, LEAST_STEP, ACTIVITY_MARGIN = 1.5, 0.08, 2.5
 SIZES = (0.02, 0.03, 0.05, 0.07, 0.1, 0.15, 0.2, 0.3, 0.5)  # of the seen range
@@ -68,8 +71,9 @@ def fit_thresholds(scores: np.ndarray, tick_s: float, false_alarms_per_hour: flo
     """
     seconds = len(scores) * tick_s
     peaks = sorted(part.max() for part in np.array_split(scores, max(int(seconds / PEAK_BLOCK_S), TOP_PEAKS)))
-    margin = TAIL_SCORE * np.log(3600 / seconds / false_alarms_per_hour)
-    level = max(peaks[-TOP_PEAKS] + TAIL_SCORE * np.log(TOP_PEAKS) + margin, LEAST_THRESHOLD)
+    tail = np.clip(TAIL_SCORES[0] * AMPLE_HELD_OUT_S / seconds, *TAIL_SCORES)
+    margin = tail * np.log(3600 / seconds / false_alarms_per_hour)
+    level = max(peaks[-TOP_PEAKS] + tail * np.log(TOP_PEAKS) + margin, LEAST_THRESHOLD)
     # A signal that stood out in the held-out driving gets a level of its own.
     return tuple(np.clip(scores.max(axis=0) + margin, level, 0.75 * SCORE_LIMIT).round(2).tolist())
 
