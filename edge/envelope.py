@@ -22,6 +22,7 @@ FLOOR_KPH = 4.0  # some sensors read zero up to about here
 CIRCLES = 3.0  # in one direction, above the speed of a car park
 GRAVITY_KPH_PER_S = 35.3
 UNEXPLAINED_KPH = 6.0
+REACH_KPH, REACH_S = 35.0, 0.5
 
 SUSPECTS = {"twist": (1, 2, 4, 8), "axle": (FRONT, REAR), "side": (LEFT, RIGHT), "yaw": (LEFT, RIGHT)}
 
@@ -30,6 +31,16 @@ class Breach(NamedTuple):
     check: str
     received_kph: float
     limit_kph: float
+
+
+def out_of_reach(now: Sequence[float], last: Sequence[float], good_kph: float, age_s: float) -> int:
+    """The mask of wheels that no slip can have taken so far from the last good speed, which is `age_s` old."""
+    if age_s < REACH_S:
+        reach_kph = REACH_KPH + 1.2 * GRAVITY_KPH_PER_S * age_s
+        far = [abs(kph - good_kph) > reach_kph for kph in now]
+    else:
+        far = [abs(new - old) > REACH_KPH for new, old in zip(now, last)]
+    return far[0] | far[1] << 1 | far[2] << 2 | far[3] << 3
 
 
 class Envelope:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from .all_four import JUMP_KPH
 from .detector import Sinks
-from .envelope import Envelope
+from .envelope import Envelope, out_of_reach
 from .events import Episode
 from .features import TICKS_PER_KPH, TOP_TICKS
 from .recovery import Recovery
@@ -171,9 +171,13 @@ class Trip:
 
     def _weigh(self, time_s: float, step_s: float, logits: Sequence[int], now: Sequence[float]) -> tuple[str, int]:
         trust, attack = self.trust, self.parts.attack
+        if len(WHEELS_IN[self.faults]) > 1:
+            logits = (-128,) * 5  # the model sees only copies of one mean, which tell it nothing
         forged = trust.judge(logits, now, self.last, step_s, self.tyres.may_excuse(now, self.envelope.twist_kph))
         if trust.model_is_misled:
             self._restart_model()
+        if self.physics:
+            forged |= out_of_reach(now, self.last, self.good_kph, time_s - self.good_s)
         mask = forged | self.left_out
         if trust.alarm:
             if not attack.active or (forged & ~trust.named and forged == self.forged):

@@ -26,7 +26,7 @@ def start(canwarden, tmp_path_factory):
     return folder
 
 
-@pytest.mark.parametrize("page", filter(blocks, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(blocks, PAGES)), ids=lambda page: page.name)
 def test_the_commands_run(page, start, tmp_path):
     # The README starts from nothing but a DBC and a log.
     left_out = shutil.ignore_patterns("car.bundle") if page.name == "README.md" else None

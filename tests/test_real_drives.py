@@ -32,6 +32,8 @@ def test_a_real_attack_on_all_four_wheels_never_reaches_the_speed(canwarden, sha
     during = [row for row in rows if start_s <= float(row["time"]) <= end_s]
     assert all(row["state"] != "attack" for row in before)
     assert sum(row["state"] == "attack" for row in during) >= 0.99 * len(during)
-    true_kph = [float(row["fl_kph"]) for row in rows if float(row["fl_kph"]) < 200]
-    assert all(min(true_kph) - 1 < float(row["speed_kph"]) < max(true_kph) + 1 for row in during if row["speed_kph"])
+    true_kph = float(before[-1]["fl_kph"])
+    for row in during:
+        true_kph = true_kph if float(row["fl_kph"]) > 200 else float(row["fl_kph"])
+        assert not row["speed_kph"] or abs(float(row["speed_kph"]) - true_kph) < 2, row
     assert rows[-1]["state"] == "ok" or float(rows[-1]["time"]) < end_s + 0.2
