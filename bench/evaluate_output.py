@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from ..edge.wheel_config import CLASS_MASKS, WHEELS
+from ..firmware_interface.errors import printable
 from .evaluate import ALL, CLEAN, Evaluation, Findings
 from .report_page import Lines, Section, Table, Text, write_page
 
@@ -101,7 +102,7 @@ def to_text(evaluation: Evaluation) -> str:
                 f"{part.title}\n{part.text if isinstance(part, Text) else aligned(part.header, list(part.rows))}"
             )
     text = "\n\n".join([*parts, textwrap.fill(" ".join(evaluation.rules), 110)])
-    return "".join(char if char.isprintable() or char == "\n" else "?" for char in text)  # labels are users' text
+    return printable(text)
 
 
 def write_report(path: Path, evaluation: Evaluation) -> None:

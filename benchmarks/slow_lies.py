@@ -14,13 +14,14 @@ from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
+from tqdm import tqdm
+
 from canwarden.bench.evaluate_output import aligned
 from canwarden.bench.evaluate_sources import on_simulated_car, simulated_sources, with_wheel_settings
 from canwarden.bench.wheel_slow_lies import sweep_slow_lies
 from canwarden.bench.wheel_stage import Scene
 from canwarden.calibrate.wheel_bundle import Calibration, open_model, write_wheel_bundle
 from canwarden.firmware_interface.logs import read_log
-from tqdm import tqdm
 
 if sys.version_info >= (3, 11):
     import tomllib

@@ -8,6 +8,7 @@ from ..edge.bundle import FORMAT_VERSION, Bundle
 from ..edge.detector import Sinks
 from ..edge.engine import Engine
 from ..edge.wheel_config import WHEELS, WheelConfig
+from ..firmware_interface.errors import printable
 from ..firmware_interface.frames import key_text
 
 Entry = tuple[str, str]
@@ -58,9 +59,8 @@ def wheel_entries(config: WheelConfig) -> Iterator[Entry]:
 
 
 def table(entries: list[Entry]) -> str:
-    # Names come from users' files: a control character in one must not reach the terminal.
     lines = (f"  {label:14}{text}" for label, text in entries)
-    return "\n".join("".join(char if char.isprintable() else "?" for char in line) for line in lines)
+    return printable("\n".join(line.replace("\n", "?") for line in lines))
 
 
 def bundle_text(bundle: Bundle) -> str:

@@ -13,6 +13,7 @@ CONFIRM_S = 0.12  # a bump is over by then
 DOUBT_KPH_PER_S = 20.0  # how fast the true speed becomes unknown while the forged one says nothing about it
 CRAWL_KPH = 3.5  # a downward lie is cut off at zero, so a leap from below this may be its end
 REST_KPH = 0.5
+STANDING_S = 3.0
 AXLES = (slice(0, 2), slice(2, 4))
 
 
@@ -28,7 +29,7 @@ class AllFour:
         self.doubted = False  # the jump was so plain that no wheel is trusted while it is being confirmed
         self.held = False  # the lie is confirmed
         self.offsets_kph: Sequence[float] = (0.0,) * 4
-        self.doubt_kph = self.since_jump_s = 0.0
+        self.doubt_kph = self.since_jump_s = self.standing_s = 0.0
         self.before_kph = self.jump_kph = 0.0
         self.shakes_kph = [0.0, 0.0]
         self.frozen = False
@@ -97,7 +98,7 @@ class AllFour:
         for number, axle in enumerate(AXLES):
             self.shakes_kph[number] += 0.25 * (max(map(abs, changes[axle])) - self.shakes_kph[number])
         self.doubt_kph += DOUBT_KPH_PER_S * step_s * self.frozen
-        if self.frozen and sum(map(bool, changes)) > 2:
+        if self.frozen and sum(map(bool, changes)) > 2 * (self.before_kph < REST_KPH):
             # Wheels that leap from zero and live on are a control unit waking up. A constant that starts to move has
             # ended, unless the car was standing under it.
             self.frozen = False
@@ -109,8 +110,10 @@ class AllFour:
             self.held = settled and kept and (self.doubted or alarm)
             if not self.held and (settled or not kept):
                 self._stop()
-        elif not any(now) and not self.frozen:
-            self._stop()  # a standstill, reached smoothly, is a speed that all four can be believed on
+        self.standing_s = 0.0 if any(now) or self.frozen else self.standing_s + step_s
+        # A standstill, reached smoothly, shows that an upward lie is over. A downward one reads zero a little early.
+        if self.standing_s > STANDING_S * (sum(self.offsets_kph) < 0):
+            self._stop()
         return False
 
     def _stop(self) -> None:

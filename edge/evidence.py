@@ -53,7 +53,7 @@ class Evidence:
         left, right = front_excess(hypot, float, now, self.wheelbase_per_track)
         gap_kph = apart_kph = max(abs(left), abs(right))
         if mask in (LEFT, RIGHT):
-            gap_kph = max(gap_kph, abs(now[3] - now[2] - self.calm_side_kph))
+            gap_kph = max(gap_kph, abs(now[3] - now[2] - self.calm_side_kph * (logit < BEYOND_SLIP_LOGIT)))
             apart_kph = max(apart_kph, abs(now[3] - now[2]))
         elif mask == ALL_FOUR and (any(now) or self.dropped_s > 0):
             gap_kph = apart_kph = float("inf")

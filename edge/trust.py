@@ -12,7 +12,7 @@ from .held_lie import HeldLie
 from .wheel_config import ALL_FOUR, LEFT, RIGHT, WHEELS_IN, WheelConfig
 from .wheel_scorer import STEPS_PER_LOGIT
 
-FLAG_STEPS = 4  # a wheel whose logit is above this is left out
+FLAG_STEPS = 3  # a wheel whose logit is above this is left out
 CLEAR_S = 0.1
 SURE_STEPS = 2 * STEPS_PER_LOGIT
 

@@ -34,6 +34,14 @@ def to_int8(model: Any, samples: dict[str, np.ndarray]) -> bytes:
     return content
 
 
+def lstm_start(units: int) -> list[Any]:
+    """The first state of an LSTM that is unrolled for conversion.
+
+    An exact zero lets the converter drop the first forget gate, and it then leaves that step in float, at random.
+    """
+    return [tf.zeros((1, units)), tf.fill((1, units), 1e-4)]
+
+
 def _check_integer(model: Int8Model) -> None:
     floats = [tensor["name"] for tensor in model.interpreter.get_tensor_details() if tensor["dtype"] == np.float32]
     if floats:

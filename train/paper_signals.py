@@ -10,6 +10,7 @@ from tqdm import tqdm
 
 from ..edge.signal_features import PAPER_LAGS, PAPER_LIMITS, PAPER_TICK_S
 from ..edge.signal_scorer import SCORE_LIMIT
+from ..quantize.convert import lstm_start
 from .gradient_attacks import Budget, differentiate, run_attack
 from .hardening import Batch, Recipe, retrain
 from .signal_data import Ticks
@@ -52,7 +53,8 @@ def split(windows: Windows, rng: np.random.Generator | None) -> list[Windows]:
 
 def _network(signals: int, unroll: bool = False) -> Any:
     x = keras.Input((len(PAPER_LAGS), signals))
-    return keras.Model(x, keras.layers.Dense(1)(keras.layers.LSTM(UNITS, unroll=unroll)(x)))
+    hidden = keras.layers.LSTM(UNITS, unroll=unroll)(x, initial_state=lstm_start(UNITS) if unroll else None)
+    return keras.Model(x, keras.layers.Dense(1)(hidden))
 
 
 class PaperModel:

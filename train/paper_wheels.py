@@ -15,7 +15,7 @@ from ..edge.interpreter import Int8Model
 from ..edge.paper_wheel_model import CLASSES, INPUT_LIMIT, WINDOW_STEPS
 from ..edge.reference import pack_reference
 from ..firmware_interface.files import replacing
-from ..quantize.convert import to_int8
+from ..quantize.convert import lstm_start, to_int8
 from ..quantize.weights import load_weights, pack_weights
 from .paper_wheels_data import Windows, paper_windows
 
@@ -48,7 +48,9 @@ class Settings:
 def build_model(settings: Settings, for_export: bool = False) -> keras.Model:
     x = keras.Input((WINDOW_STEPS, 4), batch_size=1 if for_export else None, name="x")
     layer = {"rnn": keras.layers.SimpleRNN, "lstm": keras.layers.LSTM, "gru": keras.layers.GRU}[settings.cell]
-    hidden = layer(settings.units, activation="relu" if settings.cell == "rnn" else "tanh", unroll=for_export)(x)
+    hidden = layer(settings.units, activation="relu" if settings.cell == "rnn" else "tanh", unroll=for_export)(
+        x, initial_state=lstm_start(settings.units) if for_export and settings.cell == "lstm" else None
+    )
     hidden = keras.layers.Dropout(settings.dropout)(keras.layers.BatchNormalization()(hidden))
     return keras.Model({"x": x}, {"y": keras.layers.Dense(CLASSES, activation="softmax")(hidden)})
 

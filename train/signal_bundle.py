@@ -6,7 +6,7 @@ from typing import Any
 
 from ..edge.bundle import DEFAULT_LATENCY_BUDGET_US, MANIFEST, Bundle, check_destination, open_bundle, write_bundle
 from ..edge.signal_config import SignalConfig
-from ..firmware_interface.errors import CanwardenError
+from ..firmware_interface.errors import CanwardenError, printable
 from .signal_thresholds import LIE_S, SIZES
 
 PROTECTED_SHARE = 0.3  # of the seen range; a signal that can be moved further unseen is not protected
@@ -70,5 +70,4 @@ def _lines(config: SignalConfig) -> Iterator[str]:
 def summary(section: dict[str, Any]) -> str:
     config = SignalConfig.from_json(section)
     lines = [*_lines(config), *(f"Warning: {warning}." for warning in config.made["warnings"])]
-    # Names and units come from users' files: a control character in one must not reach the terminal.
-    return "\n".join("".join(char if char.isprintable() else "?" for char in line) for line in lines)
+    return printable("\n".join(lines))
