@@ -28,7 +28,9 @@ class SignalSpec:
 
     @classmethod
     def from_json(cls, record: dict[str, Any]) -> "SignalSpec":
-        fields = {name: tuple(value) if isinstance(value, list) else value for name, value in record.items()}
+        fields: dict[str, Any] = {
+            name: tuple(value) if isinstance(value, list) else value for name, value in record.items()
+        }
         if record.get("multiplexer"):
             fields["multiplexer"] = cls.from_json(record["multiplexer"])
         spec = cls(**fields)
