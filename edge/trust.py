@@ -9,6 +9,7 @@ from .all_four import JUMP_KPH, AllFour
 from .envelope import SUSPECTS, Breach
 from .evidence import Evidence
 from .held_lie import HeldLie
+from .leap import Leap
 from .wheel_config import ALL_FOUR, LEFT, RIGHT, WHEELS_IN, WheelConfig
 from .wheel_scorer import STEPS_PER_LOGIT
 
@@ -29,7 +30,8 @@ class Trust:
         self.busy = False  # False while there is nothing to weigh, which is nearly always
         self.model_is_misled = False  # a long lie has ended, and the model would take that for the start of one
         self.all_four, self.all_four_check = AllFour(), "jump"
-        self.held_lie = HeldLie()
+        self.held_lie, self.leap = HeldLie(), Leap()
+        self.steady = True  # no wheel has been bouncing, and too little force acts to make one slide
         self.breach: Breach | None = None
         self.breach_mask, self.explained = 0, False
         self.added_frames: tuple[int, str] | None = None  # the wheels in that message, and the reason
@@ -56,6 +58,15 @@ class Trust:
                 mask, check, self.model_is_misled = 0, "", True
             elif held:
                 mask, check = mask if mask & held == held else held, check or "held"
+
+        if self.leap.mask:
+            leapt = self.leap.follow(now, self.period_s)
+            if self.alarm and self.check != "leap":
+                self.leap.mask = 0
+            elif leapt and not check:
+                mask, check = leapt, "leap"
+        elif self.physics and self.steady and not self.alarm:
+            self.leap.begin(now, last, max(step_s, self.period_s))
 
         all_four, known = self.all_four, self.all_distrusted_s > CLEAR_S
         self.all_distrusted_s = self.all_distrusted_s + self.period_s if mask == ALL_FOUR else 0.0
@@ -91,6 +102,7 @@ class Trust:
             or evidence.doubt_s
             or all_four.watching
             or self.held_lie.mask
+            or self.leap.mask
         )
         return mask
 

@@ -1,7 +1,7 @@
 """One unbroken stretch of wheel updates. `update` runs for each, and `_review` 20 times a second."""
 
 from collections.abc import Callable, Sequence
-from math import floor
+from math import dist, floor
 from typing import NamedTuple
 
 from .all_four import JUMP_KPH
@@ -22,6 +22,7 @@ from .wheel_scorer import STEPS_PER_LOGIT, Scorer
 REVIEW_S = 0.05
 WARMUP_S = 0.3
 BRIDGE_S = 0.5
+STEADY_SHAKE_KPH, STEADY_KPH_PER_S = 3.0, 6.0
 TURNING_ROUND_KPH = 5.0  # a signed speed can change its sign only below this
 UNCHECKED_GAP_KPH = 10.0  # with two sensors at fault, the most by which the other two may differ
 
@@ -147,11 +148,7 @@ class Trip:
         self, time_s: float, step_s: float, logits: Sequence[int], now: Sequence[float]
     ) -> tuple[str, int, float | None]:
         fl, fr, rl, rr = now
-        if (
-            max(logits) <= FLAG_STEPS
-            and not (self.trust.busy or self.left_out)
-            and -JUMP_KPH < fl - self.last[0] < JUMP_KPH
-        ):
+        if max(logits) <= FLAG_STEPS and not (self.trust.busy or self.left_out) and dist(now, self.last) < JUMP_KPH:
             state, mask = self.calm_state, 0
         else:
             state, mask = self._weigh(time_s, step_s, logits, now)
@@ -222,6 +219,7 @@ class Trip:
             return
         acceleration = recovery.acceleration_kph_per_s
         breach = self.envelope.check(step_s, now, speed_kph, acceleration, yaw_kph, trust.alarm)
+        trust.steady = self.envelope.shake_kph < STEADY_SHAKE_KPH and self.envelope.effort_kph_per_s < STEADY_KPH_PER_S
         if breach or trust.breach:
             trust.set_breach(breach, logits)
         if felt_kph_per_s is not None and (

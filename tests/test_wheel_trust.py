@@ -9,6 +9,7 @@ from wheel_tools import cruise, during, forged, scan, shipped, wheel_frames
 from canwarden.bench.sim_wheels import Chassis
 from canwarden.bench.simulator import DBC_PATH, simulate_drive
 from canwarden.calibrate.wheel_bundle import calibrate_wheels
+from canwarden.edge.leap import Leap
 from canwarden.firmware_interface.logs import write_log
 
 
@@ -114,3 +115,10 @@ def test_a_turn_does_not_bias_the_speed_when_wheels_are_lost(with_context, mask)
     result = scan(forged(drive, 20 * during(drive, 2, 300, mask)).frames(), with_context)
     assert turning.sum() > 200
     assert abs(result.speeds_kph - drive.speed_kph)[turning].mean() < 0.35
+
+
+def test_a_wheel_that_leaps_and_stays_is_named_without_the_model():
+    leap, calm, away = Leap(), (50.0, 50.0, 50.0, 50.0), (50.0, 56.0, 50.0, 50.0)
+    leap.begin(away, calm, 0.01)
+    assert [leap.follow(away, 0.15) for _ in range(3)] == [0, 0, 0b0010]
+    assert leap.follow(calm, 0.01) == leap.mask == 0
