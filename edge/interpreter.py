@@ -17,7 +17,7 @@ import numpy as np
 
 from ..firmware_interface.errors import CanwardenError
 
-INTERPRETERS = {"litert": "ai_edge_litert", "tflite-runtime": "tflite_runtime"}
+INTERPRETERS = {"litert": "ai_edge_litert", "tflite-runtime": "tflite_runtime", "litert-exact": "ai_edge_litert"}
 
 
 class Tensor(NamedTuple):
@@ -66,7 +66,12 @@ class Int8Model:
         self.interpreter_name = pick_interpreter(interpreter)
         with _muted_stderr():
             module = import_module(f"{INTERPRETERS[self.interpreter_name]}.interpreter")
-            self.interpreter = module.Interpreter(model_content=content, num_threads=1)
+            # The fast kernels round differently on each kind of CPU. The reference ones are slower, and all agree.
+            exact = self.interpreter_name == "litert-exact"
+            kernels = module.OpResolverType.BUILTIN_REF if exact else module.OpResolverType.AUTO
+            self.interpreter = module.Interpreter(
+                model_content=content, num_threads=1, experimental_op_resolver_type=kernels
+            )
             runner = self.interpreter.get_signature_runner()
             inputs, outputs = runner.get_input_details(), runner.get_output_details()
             del runner  # the interpreter refuses to run while anything else refers to it

@@ -51,3 +51,8 @@ def test_the_cards_wheels_install_offline_verify_and_give_the_verdicts_of_x86(ar
     on_arm("-m", "canwarden", "verify", bundle)
     on_arm("-m", "canwarden", "scan", "attacked.log", "--bundle", bundle, "--csv", "arm.csv", "--events", "arm.jsonl")
     compare(tmp_path / "expected", tmp_path / "arm", least_share=0.99)  # XNNPACK rounds differently on ARM
+
+    exact = ("scan", tmp_path / "attacked.log", "--bundle", bundle, "--interpreter", "litert-exact", "--csv")
+    on_arm("-m", "canwarden", *exact, "arm-exact.csv")
+    canwarden(*exact, tmp_path / "x86-exact.csv")
+    assert (tmp_path / "arm-exact.csv").read_bytes() == (tmp_path / "x86-exact.csv").read_bytes()
