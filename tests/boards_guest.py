@@ -4,7 +4,9 @@
 partition is /boot/firmware.
 """
 
+import shlex
 import subprocess
+from pathlib import Path
 
 import rig
 from boards_cards import FIRST_SECTOR
@@ -13,7 +15,8 @@ MOUNT = """
 for module in loop fat vfat nls_cp437 nls_ascii nls_utf8 nls_iso8859-1; do
     busybox insmod "$(find {modules} -name $module.ko)"
 done
-mkdir /run/disk /run/here
+mkdir /run/disk /run/here /run/checkout
+mount --bind {checkout} /run/checkout
 mount -o loop disk.img /run/disk
 if [ ! -d /run/disk/etc ]; then (
     cd /run/disk
@@ -28,6 +31,8 @@ for folder in etc opt var; do mount --bind /run/disk/$folder /$folder; done
 mount --bind /run/disk/bin /usr/local/bin
 mount --bind /etc/systemd/system /run/units
 mount --bind . /run/here; mount -t tmpfs tmp /tmp; mkdir -p "$PWD"; mount --bind /run/here "$PWD"
+# The rig's tools lie in the checkout, which may be in one of the folders just covered.
+[ -d {checkout}/tests ] || {{ mkdir -p {checkout}; mount --bind /run/checkout {checkout}; }}
 if [ -e sd.img ]; then
     mount -t tmpfs boot /boot; mkdir /boot/firmware
     mount -o loop,offset={offset} sd.img /boot/firmware
@@ -45,7 +50,10 @@ class Board(rig.Guest):
             subprocess.run(command, env=rig.environment(), check=True, capture_output=True)
         super().__init__(folder, systemd=True)
         try:
-            self.run(MOUNT.format(modules=rig.DEBIAN / "usr/lib/uml/modules", offset=FIRST_SECTOR * 512))
+            checkout = shlex.quote(str(Path(__file__).resolve().parents[1]))
+            self.run(
+                MOUNT.format(checkout=checkout, modules=rig.DEBIAN / "usr/lib/uml/modules", offset=FIRST_SECTOR * 512)
+            )
         except BaseException:
             self.close()
             raise
