@@ -18,10 +18,11 @@ from tqdm import tqdm
 
 from canwarden.bench.evaluate_output import aligned
 from canwarden.bench.evaluate_sources import on_simulated_car, simulated_sources, with_wheel_settings
+from canwarden.bench.simulator import DBC_PATH, simulate_drive
 from canwarden.bench.wheel_slow_lies import sweep_slow_lies
 from canwarden.bench.wheel_stage import Scene
 from canwarden.calibrate.wheel_bundle import Calibration, open_model, write_wheel_bundle
-from canwarden.firmware_interface.logs import read_log
+from canwarden.firmware_interface.logs import read_log, write_log
 
 if sys.version_info >= (3, 11):
     import tomllib
@@ -48,8 +49,10 @@ def scenes(options):
         if not options.only or path.parent.name in options.only:
             yield from real_scenes(path.parent, model, options.whole_bus)
     simulated = on_simulated_car(model)
-    if not options.whole_bus:
-        simulated = with_wheel_settings(simulated, context={})
+    if options.whole_bus:
+        with tempfile.TemporaryDirectory() as scratch:
+            write_log(log := Path(scratch, "town.log"), simulate_drive(options.seed + 1, 300, "town").frames())
+            simulated = with_wheel_settings(simulated, **Calibration(DBC_PATH, [log]).config.to_json())
     for scenario in ("mixed", "motorway", "hard"):
         if not options.only or scenario in options.only:
             (source,) = simulated_sources(120, options.seed, scenario)

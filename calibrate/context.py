@@ -1,16 +1,19 @@
 """Signals that say what the car is doing without asking the wheels: brake, steering, yaw rate, acceleration."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
 from ..bench.series import Series, to_values
 from ..edge.recovery import BRAKING_KPH_PER_S
+from ..edge.turn import TRACK_M
 from ..edge.wheel_config import ContextSignal
 from ..firmware_interface.dbc import Dbc
 from ..firmware_interface.signals import SignalSpec
 from .recording import Updates, sampled
+from .units import ANGULAR_RAD_S, KPH_PER_MPS, unit_name
 from .wheel_names import own_name, phrase
 
 _NAMES = {
@@ -24,6 +27,7 @@ _NAMES = {
 _NOT_MEASURED = re.compile(
     r"\b(rq|req|cmd|command|target|tgt|desired|soll|max|min|mx|mn|lim|offs|calc|est(?!.*\ban\b)|net\b|ovr gnd|obj|lead)"
     r"|\b(checksum|crc|cs|counter|cnt|qf|valid|fault|falt|err|park|prk|epb|hand ?brake|hold|fluid|temp|vac|pad|acc brk)"
+    r"|\brel(ative)?\b"  # a relative steering angle has a new zero after each start
 )
 _FROM_WHEELS = re.compile(r"\b(wheel|whl|wss|rad)\b")
 MIN_SECONDS = 8.0
@@ -99,6 +103,27 @@ def _fit_linear(role: str, spec: SignalSpec, values: np.ndarray, updates: Update
     return ContextSignal(spec=spec, gain=gain, bias=bias, error=float(np.sqrt(np.mean(errors**2))))
 
 
+def _fit_rough_yaw(spec: SignalSpec, values: np.ndarray, updates: Updates) -> ContextSignal | None:
+    """For logs with no real turn: the gain comes from the DBC's unit, if the wheels' small wanderings bear it out."""
+    rad_s = ANGULAR_RAD_S.get(unit_name(spec.unit) or "")
+    gentle = ~np.isnan(values) & (updates.speed_kph > 4) & (abs(updates.acceleration_kph_s) < 8)
+    rows = updates.smoothed(1.0 * gentle, 1.5) == 1
+    if not rad_s or updates.seconds(rows) < MIN_SECONDS:
+        return None
+    gain, values = rad_s * TRACK_M * KPH_PER_MPS, np.nan_to_num(values)
+    x, y = (updates.smoothed(kph, 1.0)[rows] for kph in (gain * values, updates.lateral_kph))
+    if not min(x.std(), y.std()) > 0.005:
+        return None
+    slope = _robust_line(x, y)[0]
+    sign = float(np.sign(slope))
+    bias = float(np.median(y - sign * x))
+    if not 0.6 < abs(slope) < 1.7 or abs(np.corrcoef(x, y)[0, 1]) < 0.6 or abs(bias) > 0.3:
+        return None
+    if _copies_the_wheels("yaw", updates, sign * gain * values + bias, rows):
+        return None
+    return ContextSignal(spec=spec, gain=sign * gain, bias=bias, error=float(np.std(y - sign * x)))
+
+
 def _fit_brake(spec: SignalSpec, values: np.ndarray, updates: Updates) -> ContextSignal | None:
     """A switch or a pressure that is on when the car slows hard, and off when it gains speed."""
     moving = ~np.isnan(values) & (updates.speed_kph > 5)
@@ -126,14 +151,16 @@ def fit_context(
 ) -> dict[str, ContextSignal]:
     """For each role, the candidate that fits best, if any clearly does."""
 
-    def fits(role: str) -> Iterator[ContextSignal | None]:
-        for spec in candidates[role]:
-            if len(raws[spec.name][0]) > 8 * updates.seconds():  # a slower signal would be stale between frames
-                values = context_values(spec, raws, updates)
-                yield _fit_brake(spec, values, updates) if role == "brake" else _fit_linear(role, spec, values, updates)
+    def best(role: str, fit: Callable[[SignalSpec, np.ndarray, Updates], ContextSignal | None]) -> ContextSignal | None:
+        # A slower signal would be stale between frames.
+        often = [spec for spec in candidates[role] if len(raws[spec.name][0]) > 8 * updates.seconds()]
+        fits = (fit(spec, context_values(spec, raws, updates), updates) for spec in often)
+        return min(filter(None, fits), key=lambda signal: signal.error, default=None)
 
-    best = {role: min(filter(None, fits(role)), key=lambda fit: fit.error, default=None) for role in candidates}
-    return {role: fit for role, fit in best.items() if fit}
+    found = {role: best(role, _fit_brake if role == "brake" else partial(_fit_linear, role)) for role in candidates}
+    if "yaw" in found and not found["yaw"]:
+        found["rough_yaw"] = best("yaw", _fit_rough_yaw)
+    return {role: signal for role, signal in found.items() if signal}
 
 
 def braking_rows(context: dict[str, ContextSignal], raws: dict[str, Series], updates: Updates) -> np.ndarray:

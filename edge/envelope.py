@@ -10,7 +10,7 @@ from math import hypot
 from typing import NamedTuple
 
 from .features import front_excess
-from .recovery import widest_lateral_kph
+from .turn import widest_lateral_kph
 from .wheel_config import FRONT, LEFT, REAR, RIGHT
 
 LAG_S = 0.2
@@ -24,13 +24,12 @@ GRAVITY_KPH_PER_S = 35.3
 UNEXPLAINED_KPH = 6.0
 REACH_KPH, REACH_S = 35.0, 0.5
 
-SUSPECTS = {"twist": (1, 2, 4, 8), "axle": (FRONT, REAR), "side": (LEFT, RIGHT), "yaw": (LEFT, RIGHT)}
-
 
 class Breach(NamedTuple):
     check: str
     received_kph: float
     limit_kph: float
+    suspects: tuple[int, ...]  # masks, any of which would explain it
 
 
 def out_of_reach(now: Sequence[float], last: Sequence[float], good_kph: float, age_s: float) -> int:
@@ -53,7 +52,7 @@ class Envelope:
         self.earlier_kph = (0.0,) * 4  # the two excesses, at the last look and the one before
         self.effort_kph_per_s = self.shake_kph = self.slip_kph = 0.0
         self.spent = self.circles = 0.0
-        self.unexplained_kph = self.creep_kph = 0.0
+        self.unexplained_kph = self.creep_kph = self.felt_kph_per_s = 0.0
 
     def check(
         self,
@@ -111,10 +110,10 @@ class Envelope:
             return None
 
         breaches = (
-            Breach("twist", twist, twist_limit),
-            Breach("axle", axle, axle_limit),
-            Breach("side", side, side_limit),
-            Breach("yaw", off_yaw, yaw_limit),
+            Breach("twist", twist, twist_limit, (1, 2, 4, 8)),
+            Breach("axle", axle, axle_limit, (FRONT, REAR)),
+            Breach("side", side, side_limit, (LEFT, RIGHT)),
+            Breach("yaw", off_yaw, yaw_limit, (LEFT, RIGHT)),
         )
         worst = max(breaches, key=lambda breach: abs(breach.received_kph) / breach.limit_kph)
         # Wheels that slide do so under force, and never smoothly.
@@ -134,7 +133,10 @@ class Envelope:
         steepest = min(max(7.5 / (speed_kph + 1), 0.09), 0.3)
         gap = wheels_kph_per_s - felt_kph_per_s
         excess = abs(gap) - GRAVITY_KPH_PER_S * steepest - 0.3 * abs(felt_kph_per_s)
-        self.unexplained_kph = max(0.0, self.unexplained_kph + excess * step_s) if speed_kph > 25 else 0.0
+        # All four can spin or lock together, but only under a force that the accelerometer feels.
+        self.felt_kph_per_s = max(abs(felt_kph_per_s), self.felt_kph_per_s * (1 - step_s))
+        rolling = speed_kph > 25 and (self.felt_kph_per_s < 2 * SLIDING_KPH_PER_S or self.shake_kph < SLIDING_SHAKE_KPH)
+        self.unexplained_kph = max(0.0, self.unexplained_kph + excess * step_s) if rolling else 0.0
         self.creep_kph = self.creep_kph + gap * step_s if self.unexplained_kph else 0.0
         if self.unexplained_kph <= UNEXPLAINED_KPH:
             return None

@@ -1,46 +1,36 @@
 """The recovered speed: a weighted average of the trusted wheels, with weights chosen by class and by braking."""
 
 from collections.abc import Sequence
-from math import hypot, inf
-from typing import Any
+from math import inf
 
-from .wheel_config import ALL_FOUR, CLASS_MASKS, CLASS_OF_MASK, FRONT, REAR, WHEELS_IN, WheelConfig
+from .turn import believed_lateral_kph, from_centre, sensed_lateral_kph, widest_lateral_kph
+from .wheel_config import ALL_FOUR, CLASS_MASKS, CLASS_OF_MASK, FRONT, REAR, WheelConfig
 
 BRAKING_KPH_PER_S = -2.5  # more than the engine and the air take off
-TRACK_M = 1.6
 SMOOTHING_S = 0.02
 SMOOTHED_FROM_KPH = 3.0
 SPIN_RISE_KPH_PER_S = 8.0
+# Between these, a leading axle's weight fades to nothing. With a switch, a small lie could move the speed far.
+PULL_KPH_PER_S, LEAD_KPH = (1.5, 4.0), (1.0, 3.0)
+SPIN_FADE_S = 0.3
+DRIVEN_SHARE = 0.7
 _DRIVEN_WHEELS = {"front": FRONT, "rear": REAR, "all": 0, "unknown": 0}
 
 
-def default_weights(driven: str, driven_share: float = 0.7) -> dict[str, list[list[float]]]:
-    """For each class, the four wheels' weights. In traction a driven wheel counts `driven_share` of a free one.
+def default_weights(driven: str) -> dict[str, list[list[float]]]:
+    """For each class, the four wheels' weights. In traction a driven wheel counts DRIVEN_SHARE of a free one.
 
     The weights stay close to equal, so that no one wheel can move the speed far before it is caught.
     """
 
     def table(slipping: int) -> list[list[float]]:
         shares = [
-            [0.0 if mask >> wheel & 1 else driven_share if slipping >> wheel & 1 else 1.0 for wheel in range(4)]
+            [0.0 if mask >> wheel & 1 else DRIVEN_SHARE if slipping >> wheel & 1 else 1.0 for wheel in range(4)]
             for mask in CLASS_MASKS
         ]
         return [[share / (sum(row) or 1) for share in row] for row in shares]
 
     return {"traction": table(_DRIVEN_WHEELS[driven]), "braking": table(0)}
-
-
-def to_centre(wheel: int, kph: Any, lateral_kph: Any, wheelbase_per_track: float) -> Any:
-    """The speed at the middle of the rear axle, from one wheel's. `lateral_kph` is rear right less rear left."""
-    if wheel < 2:
-        squared = kph * kph - (wheelbase_per_track * lateral_kph) ** 2
-        kph = ((squared + abs(squared)) / 2) ** 0.5
-    return kph - lateral_kph / 2 if wheel & 1 else kph + lateral_kph / 2
-
-
-def widest_lateral_kph(speed_kph: float) -> float:
-    """The most by which a turn can part the two sides: full lock when slow, and 1.1 g of grip when fast."""
-    return min(0.5 * speed_kph, 3.6**2 * TRACK_M * 10.8 / (speed_kph + 0.1))
 
 
 class Recovery:
@@ -52,11 +42,13 @@ class Recovery:
         self.tables = {
             name: _by_mask(table) for name, table in (config.weights or default_weights(config.driven)).items()
         }
-        self.tables |= {axle: _by_mask(default_weights(axle, 0.001)["traction"]) for axle in ("front", "rear")}
         self.table = self.tables["traction"]
         self.braking = False
         self.acceleration_kph_per_s = 0.0
         self.turn_share = 0.0  # lateral speed over the car's: a measure of the path's bend, which changes slowly
+        self.paths = (1.0, 1.0, 1.0, 1.0)  # each wheel's speed over the car's
+        self.front_spin = self.rear_spin = self.pull_kph_per_s = 0.0
+        self.slower_kph: float | None = None
         self.tracked_kph: float | None = None
         self.mask = -1
         self.terms = (0.0,) * 5
@@ -78,14 +70,14 @@ class Recovery:
         return kph
 
     def lose_track(self) -> None:
-        self.last_kph = self.tracked_kph = None
+        self.last_kph = self.tracked_kph = self.slower_kph = None
 
     def _weigh(self, mask: int) -> None:
         w_fl, w_fr, w_rl, w_rr = self.table[mask]
-        half, sideways = self.turn_share / 2, self.turn_share * self.wheelbase_per_track
-        mean_path = (
-            w_fl * hypot(1 - half, sideways) + w_fr * hypot(1 + half, sideways) + w_rl * (1 - half) + w_rr * (1 + half)
-        )
+        p_fl, p_fr, p_rl, p_rr = self.paths
+        front, rear = 1.001 - self.front_spin, 1.001 - self.rear_spin
+        w_fl, w_fr, w_rl, w_rr = w_fl * front, w_fr * front, w_rl * rear, w_rr * rear
+        mean_path = w_fl * p_fl + w_fr * p_fr + w_rl * p_rl + w_rr * p_rr
         # With only wheels that may be spinning left, follow their troughs.
         lone_axle = REAR if mask & FRONT == FRONT else FRONT if mask & REAR == REAR else 0
         spinning = lone_axle and self.driven in (0, lone_axle) and self.acceleration_kph_per_s > 4
@@ -98,52 +90,87 @@ class Recovery:
         mask: int,
         wheels_kph: Sequence[float],
         speed_kph: float,
-        braking: bool | None,
-        lateral_kph: float | None,
+        context: dict[str, float],
     ) -> None:
-        """Follow the car's acceleration and turning. `braking` and `lateral_kph` come from context signals, if any."""
+        """Follow the car's acceleration and turning."""
         if self.tracked_kph is not None:
-            rate = min(max((speed_kph - self.tracked_kph) / step_s, -45), 22)
-            self.acceleration_kph_per_s += (rate - self.acceleration_kph_per_s) * step_s / (step_s + 0.2)
+            self.acceleration_kph_per_s = _follow_rate(
+                self.acceleration_kph_per_s, speed_kph - self.tracked_kph, step_s
+            )
         self.tracked_kph = speed_kph
-        self.braking = self.acceleration_kph_per_s < BRAKING_KPH_PER_S if braking is None else braking
+        self.braking = context["brake"] > 0 if "brake" in context else self.acceleration_kph_per_s < BRAKING_KPH_PER_S
 
-        # Both axles give the same difference of squares in a turn. Slip adds to it, so take the smaller.
         fl, fr, rl, rr = wheels_kph
         front, rear = fr * fr - fl * fl, rr * rr - rl * rl
         if mask & FRONT and mask & REAR:
+            lateral_kph = sensed_lateral_kph(context, speed_kph)
             wanted, lag_s = (0.0, 3.0) if lateral_kph is None else (lateral_kph, 0.05)
         else:
+            # Both axles give the same difference of squares in a turn. Slip mostly adds to it, so take the smaller.
             squares = rear if mask & FRONT or (not mask & REAR and abs(rear) < abs(front)) else front
             wanted, lag_s = squares / (2 * speed_kph + 0.2), 0.08
+            if context and (mask or self.front_spin or self.rear_spin):  # no second axle checks this one
+                wanted = believed_lateral_kph(wanted, context, speed_kph)
         if speed_kph > 1.5:
             widest = widest_lateral_kph(speed_kph)
             share = min(max(wanted, -widest), widest) / speed_kph
             self.turn_share += (share - self.turn_share) * step_s / (step_s + lag_s)
+        self.paths = from_centre(1.0, self.turn_share, self.wheelbase_per_track)
 
         self.gain, self.drift_kph = (
             self.period_s / (self.period_s + SMOOTHING_S),
             self.acceleration_kph_per_s * self.period_s,
         )
-        table = "braking" if self.braking else "traction"
-        if self.acceleration_kph_per_s > 4:
-            table = self._spinning_axle(mask, wheels_kph, speed_kph) or table
-        self.table, self.mask = self.tables[table], -1
+        self._follow_spin(step_s, mask, wheels_kph)
+        self.table, self.mask = self.tables["braking" if self.braking else "traction"], -1
 
-    def _spinning_axle(self, mask: int, wheels_kph: Sequence[float], speed_kph: float) -> str | None:
-        if mask & FRONT == FRONT or mask & REAR == REAR:
-            return None
+    def expected_kph(self, wheels_kph: Sequence[float], speed_kph: float, context: dict[str, float]) -> Sequence[float]:
+        """What each wheel would read at this speed, in as much of their turn as can be believed."""
         lateral_kph = self.turn_share * speed_kph
-        front, rear = (
-            max(
-                to_centre(wheel, wheels_kph[wheel], lateral_kph, self.wheelbase_per_track)
-                for wheel in WHEELS_IN[axle & ~mask]
-            )
-            for axle in (FRONT, REAR)
-        )
-        if front - rear > 2 and self.driven != REAR:
-            return "front"
-        return "rear" if rear - front > 2 and self.driven != FRONT else None
+        if self.front_spin > 0.5 or self.rear_spin > 0.5:
+            left, right = wheels_kph[2:] if self.front_spin else wheels_kph[:2]
+            widest = widest_lateral_kph(speed_kph)
+            lateral_kph = min(max((right * right - left * left) / (2 * speed_kph + 0.2), -widest), widest)
+        if context:
+            lateral_kph = believed_lateral_kph(lateral_kph, context, speed_kph)
+        return from_centre(speed_kph, lateral_kph, self.wheelbase_per_track)
+
+    def _follow_spin(self, step_s: float, mask: int, wheels_kph: Sequence[float]) -> None:
+        """An axle spins if it leads the other while that one gains speed.
+
+        Judging by the recovered speed would chatter, since taking the axle's weight away makes that speed drop.
+        """
+        if mask & FRONT == FRONT or mask & REAR == REAR:
+            self.front_spin = self.rear_spin = 0.0
+            self.slower_kph, self.pull_kph_per_s = None, self.acceleration_kph_per_s
+            return
+        (fl, fr, rl, rr), (p_fl, p_fr, p_rl, p_rr) = wheels_kph, self.paths
+        centred = (fl / p_fl, fr / p_fr, rl / p_rl, rr / p_rr)
+        # A wheel that is left out is stood in for by the other on its axle.
+        fl, fr, rl, rr = [centred[wheel ^ mask >> wheel & 1] for wheel in range(4)] if mask else centred
+        front_kph, rear_kph = (fl + fr) / 2, (rl + rr) / 2
+        slower_kph = min(front_kph, rear_kph)
+        if self.slower_kph is not None:
+            self.pull_kph_per_s = _follow_rate(self.pull_kph_per_s, slower_kph - self.slower_kph, step_s)
+        self.slower_kph = slower_kph
+        front_spin = rear_spin = 0.0
+        if self.pull_kph_per_s > PULL_KPH_PER_S[0]:
+            pulling = _share(self.pull_kph_per_s, PULL_KPH_PER_S)
+            if front_kph > rear_kph and self.driven != REAR:
+                front_spin = pulling * _share(max(fl, fr) - rear_kph, LEAD_KPH)
+            elif rear_kph > front_kph and self.driven != FRONT:
+                rear_spin = pulling * _share(max(rl, rr) - front_kph, LEAD_KPH)
+        # A hopping axle touches the road's speed between hops.
+        self.front_spin = max(front_spin, self.front_spin - step_s / SPIN_FADE_S) * (not rear_spin)
+        self.rear_spin = max(rear_spin, self.rear_spin - step_s / SPIN_FADE_S) * (not front_spin)
+
+
+def _share(value: float, ends: tuple[float, float]) -> float:
+    return min(max((value - ends[0]) / (ends[1] - ends[0]), 0.0), 1.0)
+
+
+def _follow_rate(kph_per_s: float, change_kph: float, step_s: float) -> float:
+    return kph_per_s + (min(max(change_kph / step_s, -45), 22) - kph_per_s) * step_s / (step_s + 0.2)
 
 
 def _by_mask(table: Sequence[Sequence[float]]) -> list[tuple[float, ...]]:

@@ -6,7 +6,7 @@ These are two decisions. Leaving a wheel out is instant and costs little when wr
 from collections.abc import Sequence
 
 from .all_four import JUMP_KPH, AllFour
-from .envelope import SUSPECTS, Breach
+from .envelope import Breach
 from .evidence import Evidence
 from .held_lie import HeldLie
 from .leap import Leap
@@ -31,7 +31,6 @@ class Trust:
         self.model_is_misled = False  # a long lie has ended, and the model would take that for the start of one
         self.all_four, self.all_four_check = AllFour(), "jump"
         self.held_lie, self.leap = HeldLie(), Leap()
-        self.steady = True  # no wheel has been bouncing, and too little force acts to make one slide
         self.breach: Breach | None = None
         self.breach_mask, self.explained = 0, False
         self.added_frames: tuple[int, str] | None = None  # the wheels in that message, and the reason
@@ -65,8 +64,8 @@ class Trust:
                 self.leap.mask = 0
             elif leapt and not check:
                 mask, check = leapt, "leap"
-        elif self.physics and self.steady and not self.alarm:
-            self.leap.begin(now, last, max(step_s, self.period_s))
+        elif self.physics and not self.alarm:
+            self.leap.begin(now, max(step_s, self.period_s))
 
         all_four, known = self.all_four, self.all_distrusted_s > CLEAR_S
         self.all_distrusted_s = self.all_distrusted_s + self.period_s if mask == ALL_FOUR else 0.0
@@ -109,7 +108,7 @@ class Trust:
     def set_breach(self, breach: Breach | None, logits: Sequence[int]) -> None:
         """The envelope knows how the wheels disagree but not who lies, so the model picks among its suspects."""
         if breach and not (self.alarm and self.breach_mask):
-            self.breach_mask = max(SUSPECTS[breach.check], key=lambda mask: sum(logits[w] for w in WHEELS_IN[mask]))
+            self.breach_mask = max(breach.suspects, key=lambda mask: sum(logits[w] for w in WHEELS_IN[mask]))
         self.breach, self.busy = None if self.explained else breach, True
 
     def hold_all_four(self, offset_kph: float) -> None:

@@ -19,7 +19,8 @@ class ContextSignal:
     """A signal that does not come from the wheels. value = gain * the DBC's value + bias, in its role's unit:
 
     brake: pressed above zero. acceleration: km/h per second, forwards. yaw: km/h by which the right rear wheel
-    outruns the left. steering: that difference as a share of the rear axle's speed, in a gentle turn.
+    outruns the left. rough_yaw: the same, with a gain that may be out by a factor of two. steering: that difference as
+    a share of the rear axle's speed, in a gentle turn.
     """
 
     spec: SignalSpec

@@ -10,6 +10,7 @@ _GAPS = {
     "axle": "between the axles",
     "side": "between the sides",
     "yaw": "between the sides, beyond the yaw rate",
+    "tether": "between a wheel and the speed, beyond slip",
 }
 
 
@@ -21,7 +22,7 @@ def describe_attack(
         carried, reason = trust.added_frames
         forged = forged or carried
     elif trust.check == "envelope" and trust.breach:
-        check, received_kph, limit_kph = trust.breach
+        check, received_kph, limit_kph, _ = trust.breach
         reason = f"envelope: received {abs(received_kph):.2f} km/h {_GAPS[check]}, expected up to {abs(limit_kph):.2f}"
     else:
         received = ", ".join(f"{wheels_kph[wheel]:.2f}" for wheel in WHEELS_IN[forged or ALL_FOUR])

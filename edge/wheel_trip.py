@@ -10,7 +10,9 @@ from .envelope import Envelope, out_of_reach
 from .events import Episode
 from .features import TICKS_PER_KPH, TOP_TICKS
 from .recovery import Recovery
+from .tether import Tether
 from .trust import FLAG_STEPS, Trust
+from .turn import believed_lateral_kph
 from .tyres import TyreSurvey
 from .wheel_clock import WheelClock
 from .wheel_config import ALL_FOUR, WHEELS_IN, WheelConfig
@@ -22,7 +24,6 @@ from .wheel_scorer import STEPS_PER_LOGIT, Scorer
 REVIEW_S = 0.05
 WARMUP_S = 0.3
 BRIDGE_S = 0.5
-STEADY_SHAKE_KPH, STEADY_KPH_PER_S = 3.0, 6.0
 TURNING_ROUND_KPH = 5.0  # a signed speed can change its sign only below this
 UNCHECKED_GAP_KPH = 10.0  # with two sensors at fault, the most by which the other two may differ
 
@@ -66,6 +67,7 @@ class Trip:
             TyreSurvey(),
             Recovery(config),
         )
+        self.tether = Tether(self.recovery.driven)
         self.envelope = Envelope(
             config.wheelbase_per_track, config.context["yaw"].error if "yaw" in config.context else 0
         )
@@ -77,7 +79,7 @@ class Trip:
             self.recover = lambda mask, *wheels_kph: rule(mask, self.recovery.braking, *wheels_kph)
         for message in parts.messages:
             message.restart()
-        self.ratios = config.ratios
+        self.ratios, self.remember = config.ratios, self.trust.leap.earlier.append
         self.last: Sequence[float] = ()
         self.unusual = self.refill = self.forget = True
         self.reversing, self.faults, self.left_out, self.forged = False, 0, 0, 0
@@ -140,6 +142,7 @@ class Trip:
         ticks = tuple(round(min(kph, top_kph) * TICKS_PER_KPH) for kph in speeds)
         if self.refill:
             self.parts.scorer.restart(ticks, self.forget)
+            self.trust.leap.earlier.clear()
         self.faults, self.left_out = faults, untrusted | self.tyres.spare
         self.unusual, self.refill = bool(faults or self.reversing), False
         return speeds, ticks
@@ -160,6 +163,7 @@ class Trip:
             if time_s - self.good_s <= BRIDGE_S:
                 speed_kph = max(self.good_kph + self.recovery.acceleration_kph_per_s * (time_s - self.good_s), 0.0)
         self.last = now
+        self.remember(now)
         self.elapsed_s += step_s
         self.until_review -= 1
         if not self.until_review:
@@ -206,24 +210,22 @@ class Trip:
             return
 
         trust.evidence.observe(now, self.age_s > WARMUP_S and not mask & ~self.left_out, self.envelope.slip_kph)
-        braking = yaw_kph = lateral_kph = felt_kph_per_s = None
-        if parts.context.readings:
-            context = parts.context.read(time_s, self.age_s)
-            braking = context["brake"] > 0 if "brake" in context else None
-            lateral_kph = yaw_kph = context.get("yaw")
-            if yaw_kph is None and "steering" in context and speed_kph < 40:
-                lateral_kph = context["steering"] * speed_kph
-            felt_kph_per_s = context.get("acceleration")
-        recovery.track(step_s, mask, now, speed_kph, braking, lateral_kph)
+        context = parts.context.read(time_s, self.age_s) if parts.context.readings else {}
+        recovery.track(step_s, mask, now, speed_kph, context)
         if not self.physics:
             return
-        acceleration = recovery.acceleration_kph_per_s
-        breach = self.envelope.check(step_s, now, speed_kph, acceleration, yaw_kph, trust.alarm)
-        trust.steady = self.envelope.shake_kph < STEADY_SHAKE_KPH and self.envelope.effort_kph_per_s < STEADY_KPH_PER_S
-        if breach or trust.breach:
-            trust.set_breach(breach, logits)
-        if felt_kph_per_s is not None and (
-            creep_kph := self.envelope.creep(step_s, speed_kph, acceleration, felt_kph_per_s)
+        acceleration, envelope = recovery.acceleration_kph_per_s, self.envelope
+        breach = envelope.check(step_s, now, speed_kph, acceleration, context.get("yaw"), trust.alarm)
+        if trust.alarm:
+            off_side_kph = envelope.side_kph - believed_lateral_kph(envelope.side_kph, context, speed_kph)
+            apart_kph = abs(envelope.twist_kph) + abs(envelope.axle_kph) + abs(off_side_kph)
+            strayed = self.tether.rest(now, apart_kph < 1.5 + 0.01 * speed_kph + envelope.slip_kph)
+        else:
+            strayed = self.tether.check(step_s, now, recovery.expected_kph(now, speed_kph, context))
+        if breach or strayed or trust.breach:
+            trust.set_breach(breach or strayed, logits)
+        if "acceleration" in context and (
+            creep_kph := envelope.creep(step_s, speed_kph, acceleration, context["acceleration"])
         ):
             trust.hold_all_four(creep_kph)
         if self.tyres.wants_samples and not self.faults and self.tyres.add(now, acceleration):

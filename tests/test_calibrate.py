@@ -171,6 +171,17 @@ def test_a_yaw_rate_made_from_the_wheels_is_not_context(tmp_path, drive):
     assert set(calibrate_wheels(DBC_PATH, [log]).context) == {"brake", "steering", "acceleration"}
 
 
+@pytest.mark.parametrize(("scale", "gain"), [("0.01", 0.1), ("-0.01", -0.1), ("0.001", None), ("0.1", None)])
+def test_a_log_with_no_turn_takes_the_yaw_rate_by_its_unit_if_the_wheels_agree(tmp_path, scale, gain):
+    drive = simulate_drive(1, 60, "straight")
+    wander_kph = 0.06 * np.sin(drive.times_s) * (drive.speed_kph > 3)
+    drive = replace(drive, wheels_kph=drive.wheels_kph + np.outer(wander_kph, [-0.5, 0.5, -0.5, 0.5]))
+    log = rewritten(tmp_path, drive, "INERTIAL.YAW_RATE", lambda at_s: 0.6 * np.sin(at_s))
+    context = calibrate_wheels(edited(tmp_path, ("0|16@1- (0.01,0)", f"0|16@1- ({scale},0)")), [log]).context
+    assert "yaw" not in context
+    assert context["rough_yaw"].gain == pytest.approx(gain, rel=0.01) if gain else "rough_yaw" not in context
+
+
 def test_a_pulse_count_is_no_counter(tmp_path, drive):
     pulses = np.cumsum(drive.speed_kph / 10).astype(int) % 16
     log = rewritten(tmp_path, drive, "WHEEL_SPEEDS.COUNTER", lambda at_s: pulses[np.searchsorted(drive.times_s, at_s)])

@@ -1,16 +1,11 @@
 """What the shipped model and the trust logic make of lies, on simulated drives."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
-from wheel_tools import cruise, during, forged, scan, shipped, wheel_frames
+from wheel_tools import cruise, during, forged, scan, wheel_frames
 
 from canwarden.bench.sim_wheels import Chassis
-from canwarden.bench.simulator import DBC_PATH, simulate_drive
-from canwarden.calibrate.wheel_bundle import calibrate_wheels
-from canwarden.edge.leap import Leap
-from canwarden.firmware_interface.logs import write_log
+from canwarden.bench.simulator import simulate_drive
 
 
 @pytest.mark.parametrize("mask", range(1, 16))
@@ -81,44 +76,3 @@ def test_clean_driving_is_silent(scenario):
     result = scan(wheel_frames(simulate_drive(11, 300, scenario)))
     assert result.events == []
     assert set(result.states[result.times_s > result.times_s[0] + 1]) <= {"ok", "suspect"}
-
-
-@pytest.fixture(scope="module")
-def with_context(tmp_path_factory):
-    log = tmp_path_factory.mktemp("context") / "clean.log"
-    write_log(log, simulate_drive(5, 200, "town").frames())
-    config = calibrate_wheels(DBC_PATH, [log])
-    assert set(config.context) == {"brake", "steering", "yaw", "acceleration"}
-    return shipped(**config.to_json())
-
-
-def test_an_accelerometer_catches_a_smooth_lie_on_all_four(with_context):
-    drive = cruise(20)
-    drive = forged(drive, 6 * (drive.times_s - drive.times_s[0] - 10)[:, None] * during(drive, 10, 20))
-    result = scan(drive.frames(), with_context)
-    assert not result.alarm[:1000].any() and (result.masks[1500:] == 15).all()
-    assert result.events[0].reason.startswith("accelerometer")
-
-
-def test_missing_context_gives_one_notice_and_changes_no_state(with_context):
-    frames = wheel_frames(simulate_drive(6, 30, "town"))
-    without = replace(with_context, detectors={"wheels": with_context.section("wheels") | {"context": {}}})
-    result = scan(frames, with_context)
-    assert len(result.notices) == 1 and "INERTIAL.YAW_RATE" in result.notices[0]
-    assert result.rows == scan(frames, without).rows
-
-
-@pytest.mark.parametrize("mask", [5, 10, 12])
-def test_a_turn_does_not_bias_the_speed_when_wheels_are_lost(with_context, mask):
-    drive = simulate_drive(2, 300, "parking")
-    turning = abs(drive.wheels_kph[:, 3] - drive.wheels_kph[:, 2]) > 2
-    result = scan(forged(drive, 20 * during(drive, 2, 300, mask)).frames(), with_context)
-    assert turning.sum() > 200
-    assert abs(result.speeds_kph - drive.speed_kph)[turning].mean() < 0.35
-
-
-def test_a_wheel_that_leaps_and_stays_is_named_without_the_model():
-    leap, calm, away = Leap(), (50.0, 50.0, 50.0, 50.0), (50.0, 56.0, 50.0, 50.0)
-    leap.begin(away, calm, 0.01)
-    assert [leap.follow(away, 0.15) for _ in range(3)] == [0, 0, 0b0010]
-    assert leap.follow(calm, 0.01) == leap.mask == 0
