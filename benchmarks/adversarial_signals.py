@@ -26,7 +26,7 @@ from canwarden.train.signal_attacks import proposer
 from canwarden.train.signal_chain import as_bundle, paper_windows, train
 
 EPSILONS = (0, 0.1, 0.5, 1, 2, 5, 12, 20)  # in each signal's DBC unit
-COLLAPSED = 0.05
+PUBLISHED_EPSILONS = {"fgsm": 12, "bim": 5}
 BUDGETS = (0, 0.01, 0.02, 0.05, 0.2)
 
 
@@ -71,9 +71,7 @@ def story(drive, seed, rounds):
     yield Lines("The collapse", "epsilon, in each signal's unit", "accuracy", series)
 
     weights, histories, rows = model.network.get_weights(), {}, []
-    for method, curve in curves.items():
-        # As in the paper, each attack is retrained against at the epsilon where it breaks the model.
-        epsilon = next((each for each, left in zip(EPSILONS, curve) if left < COLLAPSED), EPSILONS[-1])
+    for method, epsilon in PUBLISHED_EPSILONS.items():
         model = PaperModel(len(config.signals))
         model.network.set_weights(weights)
         recipe = Recipe(name="repository", rounds=rounds, seed=seed)

@@ -16,6 +16,7 @@ from .hardening import Batch, Recipe, retrain
 from .signal_data import Ticks
 
 UNITS, EPOCHS, BATCH = 128, 50, 32
+RETRAINING_RATE = 5e-3  # at Adam's default, the paper's 100 rounds are too few to recover from BIM
 SECOND_TICKS = round(1 / PAPER_TICK_S)
 
 
@@ -62,10 +63,13 @@ class PaperModel:
 
     def __init__(self, signals: int, optimiser: str = "adam") -> None:
         self.network = _network(signals)
-        self.network.compile(optimiser, keras.losses.BinaryCrossentropy(from_logits=True), jit_compile=False)
+        self._use(optimiser)
         self._predict = tf.function(self.logits, reduce_retracing=True)
         # The logit, not the cross entropy: the gradient has the same signs, and does not vanish when the model is sure.
         self._objective = differentiate(lambda x, forged: (1 - 2 * forged) * self.logits(x)[:, 0])
+
+    def _use(self, optimiser: Any) -> None:
+        self.network.compile(optimiser, keras.losses.BinaryCrossentropy(from_logits=True), jit_compile=False)
 
     def features(self, windows: Any) -> Any:
         return tf.clip_by_value(windows, *PAPER_LIMITS)
@@ -108,6 +112,7 @@ class PaperModel:
     ) -> list[float]:
         """Returns the accuracy on attacked validation windows, round by round."""
         rng = np.random.default_rng(recipe.seed)
+        self._use(keras.optimizers.Adam(RETRAINING_RATE, global_clipnorm=1.0))
 
         def attack(batch: Batch) -> Batch:
             name = "pgd" if recipe.name == "pgd" else method
