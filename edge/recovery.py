@@ -121,8 +121,7 @@ class Recovery:
             self.period_s / (self.period_s + SMOOTHING_S),
             self.acceleration_kph_per_s * self.period_s,
         )
-        self._follow_spin(step_s, mask, wheels_kph)
-        self.table, self.mask = self.tables["braking" if self.braking else "traction"], -1
+        self.table = self.tables["braking" if self.braking else "traction"]
 
     def expected_kph(self, wheels_kph: Sequence[float], speed_kph: float, context: dict[str, float]) -> Sequence[float]:
         """What each wheel would read at this speed, in as much of their turn as can be believed."""
@@ -135,7 +134,12 @@ class Recovery:
             lateral_kph = believed_lateral_kph(lateral_kph, context, speed_kph)
         return from_centre(speed_kph, lateral_kph, self.wheelbase_per_track)
 
-    def _follow_spin(self, step_s: float, mask: int, wheels_kph: Sequence[float]) -> None:
+    def follow_spin(self, step_s: float, mask: int, wheels_kph: Sequence[float]) -> None:
+        """Follow wheelspin, and bring the weights up to date with that and with `track`."""
+        self._measure_spin(step_s, mask, wheels_kph)
+        self._weigh(mask)
+
+    def _measure_spin(self, step_s: float, mask: int, wheels_kph: Sequence[float]) -> None:
         """An axle spins if it leads the other while that one gains speed.
 
         Judging by the recovered speed would chatter, since taking the axle's weight away makes that speed drop.

@@ -49,14 +49,11 @@ class Tether:
         self.slips_kph: Sequence[float] = _NO_SLIP  # above zero where the wheel is ahead
         self.breach: Breach | None = None
 
-    def rest(self, wheels_kph: Sequence[float], together: bool) -> Breach | None:
-        """Take a look during an alarm. A breach lasts until the wheels are `together` again."""
+    def rest(self, wheels_kph: Sequence[float]) -> None:
+        """Take a look during an alarm. A breach stands until the caller lifts it."""
         self.earlier.append(wheels_kph)
         self.strays_kph.clear()
         self.slips_kph = _NO_SLIP
-        if together:
-            self.breach = None
-        return self.breach
 
     def check(self, step_s: float, wheels_kph: Sequence[float], expected_kph: Sequence[float]) -> Breach | None:
         """`expected_kph` is what each wheel would read at the recovered speed."""

@@ -1,24 +1,24 @@
-"""One unbroken stretch of wheel updates. `update` runs for each, and `_review` 20 times a second."""
+"""One unbroken stretch of wheel updates. `update` runs for each, with its share of 20 reviews a second."""
 
 from collections.abc import Callable, Sequence
+from itertools import cycle
 from math import dist, floor
 from typing import NamedTuple
 
 from .all_four import JUMP_KPH
 from .detector import Sinks
-from .envelope import Envelope, out_of_reach
+from .envelope import out_of_reach
 from .events import Episode
 from .features import TICKS_PER_KPH, TOP_TICKS
 from .recovery import Recovery
-from .tether import Tether
 from .trust import FLAG_STEPS, Trust
-from .turn import believed_lateral_kph
 from .tyres import TyreSurvey
 from .wheel_clock import WheelClock
 from .wheel_config import ALL_FOUR, WHEELS_IN, WheelConfig
 from .wheel_context import Context
 from .wheel_frames import WheelMessage
 from .wheel_reasons import describe_attack
+from .wheel_review import Review, spread
 from .wheel_scorer import STEPS_PER_LOGIT, Scorer
 
 REVIEW_S = 0.05
@@ -67,10 +67,7 @@ class Trip:
             TyreSurvey(),
             Recovery(config),
         )
-        self.tether = Tether(self.recovery.driven)
-        self.envelope = Envelope(
-            config.wheelbase_per_track, config.context["yaw"].error if "yaw" in config.context else 0
-        )
+        self.review = Review(config, parts.context, self.trust, self.recovery)
         self.recover: Callable[[int, float, float, float, float], float | None] = self.recovery.speed
         if config.recovery != "weighted":
             from .published_recovery import make_recovery
@@ -85,8 +82,7 @@ class Trip:
         self.reversing, self.faults, self.left_out, self.forged = False, 0, 0, 0
         self.calm_state = "warmup"
         self.good_s, self.good_kph = float("-inf"), 0.0
-        self.age_s = self.elapsed_s = 0.0
-        self.review_updates = self.until_review = 2
+        self.elapsed_s = 0.0
         self._set_period()
 
     def _set_period(self) -> None:
@@ -94,6 +90,10 @@ class Trip:
         self.trust.period_s = self.recovery.period_s = clock.period_s
         self.timeout_s = clock.timeout_s
         self.parts.scorer.set_period(clock.period_s)
+        # Timestamps may come in batches, so the physics counts time in updates.
+        self.review_updates = max(round(REVIEW_S / clock.period_s), 1 if clock.seconds else 2)
+        self.review.step_s = self.review_updates * clock.period_s
+        self.turns = cycle(spread([*self.review.jobs, self._keep_time], self.review_updates))
 
     def resume(self, gap_s: float) -> None:
         """Carry on after a short gap."""
@@ -165,16 +165,15 @@ class Trip:
         self.last = now
         self.remember(now)
         self.elapsed_s += step_s
-        self.until_review -= 1
-        if not self.until_review:
-            self._review(time_s, logits, now, mask)
+        for job in next(self.turns):
+            job(time_s, logits, now, mask, self.good_kph)
         return state, mask, -speed_kph if self.reversing and speed_kph else speed_kph
 
     def _weigh(self, time_s: float, step_s: float, logits: Sequence[int], now: Sequence[float]) -> tuple[str, int]:
         trust, attack = self.trust, self.parts.attack
         if len(WHEELS_IN[self.faults]) > 1:
             logits = (-128,) * 5  # the model sees only copies of one mean, which tell it nothing
-        forged = trust.judge(logits, now, self.last, step_s, self.tyres.may_excuse(now, self.envelope.twist_kph))
+        forged = trust.judge(logits, now, self.last, step_s, self.tyres.may_excuse(now, self.review.envelope.twist_kph))
         if trust.model_is_misled:
             self._restart_model()
         if self.physics:
@@ -189,16 +188,14 @@ class Trip:
         attack.end(time_s, "the wheels agree again")
         return "suspect" if mask else self.calm_state, mask
 
-    def _review(self, time_s: float, logits: Sequence[int], now: Sequence[float], mask: int) -> None:
-        parts, trust, recovery, speed_kph = self.parts, self.trust, self.recovery, self.good_kph
-        updates, elapsed_s = self.review_updates, self.elapsed_s
+    def _keep_time(self, _: float, __: Sequence[int], now: Sequence[float], mask: int, speed_kph: float) -> None:
+        """The last job of a review: the clock, the frames and the tyres."""
+        parts, trust, review = self.parts, self.trust, self.review
+        updates, elapsed_s, self.elapsed_s = self.review_updates, self.elapsed_s, 0.0
         if parts.clock.measure(updates, elapsed_s, speed_kph > 5 and not trust.alarm):
             self._set_period()
-        self.review_updates = self.until_review = round(REVIEW_S / trust.period_s) or 1
-        # Timestamps may come in batches, so the physics counts time in updates.
-        step_s, self.elapsed_s = updates * trust.period_s, 0.0
-        self.age_s += step_s
-        if self.age_s >= WARMUP_S:
+        review.age_s += updates * trust.period_s
+        if review.age_s >= WARMUP_S:
             self.calm_state = "ok"
         added = None
         for message in parts.messages:
@@ -208,28 +205,14 @@ class Trip:
             trust.added_frames, trust.busy = added, True
         if mask == ALL_FOUR:
             return
-
-        trust.evidence.observe(now, self.age_s > WARMUP_S and not mask & ~self.left_out, self.envelope.slip_kph)
-        context = parts.context.read(time_s, self.age_s) if parts.context.readings else {}
-        recovery.track(step_s, mask, now, speed_kph, context)
-        if not self.physics:
-            return
-        acceleration, envelope = recovery.acceleration_kph_per_s, self.envelope
-        breach = envelope.check(step_s, now, speed_kph, acceleration, context.get("yaw"), trust.alarm)
-        if trust.alarm:
-            off_side_kph = envelope.side_kph - believed_lateral_kph(envelope.side_kph, context, speed_kph)
-            apart_kph = abs(envelope.twist_kph) + abs(envelope.axle_kph) + abs(off_side_kph)
-            strayed = self.tether.rest(now, apart_kph < 1.5 + 0.01 * speed_kph + envelope.slip_kph)
-        else:
-            strayed = self.tether.check(step_s, now, recovery.expected_kph(now, speed_kph, context))
-        if breach or strayed or trust.breach:
-            trust.set_breach(breach or strayed, logits)
-        if "acceleration" in context and (
-            creep_kph := envelope.creep(step_s, speed_kph, acceleration, context["acceleration"])
+        trust.evidence.observe(now, review.age_s > WARMUP_S and not mask & ~self.left_out, review.envelope.slip_kph)
+        tyres = self.tyres
+        if (
+            tyres.wants_samples
+            and self.physics
+            and not self.faults
+            and tyres.add(now, self.recovery.acceleration_kph_per_s)
         ):
-            trust.hold_all_four(creep_kph)
-        if self.tyres.wants_samples and not self.faults and self.tyres.add(now, acceleration):
-            self.ratios = tuple(ratio * own for ratio, own in zip(parts.config.ratios, self.tyres.corrections))
-            self.envelope.restart()
-            trust.breach = None
+            self.ratios = tuple(ratio * own for ratio, own in zip(parts.config.ratios, tyres.corrections))
+            review.restart()
             self._restart_model()
