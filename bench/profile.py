@@ -46,35 +46,41 @@ class Pipeline:
     """The engine, writing CSV lines and events as a monitor does, but to the null device."""
 
     def __init__(self, bundle: Bundle, interpreter: str | None = None, stages: StageClock | None = None) -> None:
-        self.verdicts: list[object] = []
+        self.verdicts: list[Row | None] = []
         self.masks, self.alarms, self.events = array("b"), array("b"), list[Event]()
-        self.file = file = open(os.devnull, "w")  # noqa: SIM115
-        probe = stages.probe if stages else Sinks().probe
-        write_row = probe("output", lambda row: file.write(csv_line(row)))
-        write_event = probe("output", lambda event: file.write(event.to_line()))
-
-        def end_update(*_: object) -> None:
-            self.verdicts.append(None)
-            if stages:
-                stages.end_update()
+        self.stages = stages
+        self.file = open(os.devnull, "w")  # noqa: SIM115
+        write, add_verdict, probe = self.file.write, self.verdicts.append, stages.probe if stages else Sinks().probe
 
         def on_row(row: Row) -> None:
-            write_row(row)
+            write(csv_line(row))
             if row[1] != "stale":
-                self.masks.append(row[2])
-                self.alarms.append(row[1] == "attack")
-                end_update()
+                add_verdict(row)
 
         def on_event(event: Event) -> None:
-            write_event(event)
+            write(event.to_line())
             self.events.append(event)
 
-        scores = None if "wheels" in bundle.detectors else end_update
-        self.engine = Engine(bundle, Sinks(row=on_row, event=on_event, scores=scores, probe=probe), interpreter)
+        scores = None if "wheels" in bundle.detectors else lambda *_: add_verdict(None)
+        sinks = Sinks(row=probe("output", on_row), event=probe("output", on_event), scores=scores, probe=probe)
+        self.engine = Engine(bundle, sinks, interpreter)
+
+    def _keep_score(self) -> None:
+        for row in self.verdicts:
+            if row:
+                self.masks.append(row[2])
+                self.alarms.append(row[1] == "attack")
+            if self.stages:
+                self.stages.end_update()
+
+    def time_part(self, frames: Iterable[Frame], **how: Any) -> Timing:
+        """Time some frames of a drive that goes on afterwards."""
+        with frozen_heap():
+            return time_updates(self.engine.feed, self.verdicts, frames, between=self._keep_score, **how)
 
     def time(self, frames: Iterable[Frame], **how: Any) -> Timing:
-        with closing(self.file), frozen_heap():
-            timing = time_updates(self.engine.feed, self.verdicts, frames, **how)
+        with closing(self.file):
+            timing = self.time_part(frames, **how)
             self.engine.finish()
         return timing
 

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..edge.detector import ignore
 from ..firmware_interface.errors import CanwardenError
 from ..firmware_interface.frames import Frame
 
@@ -53,8 +54,9 @@ def time_updates(
     *,
     paced: bool = False,
     clock: Callable[[], int] = time.perf_counter_ns,
+    between: Callable[[], object] = ignore,
 ) -> Timing:
-    """Feed frames one by one. An update ends when `feed` has put something in `verdicts`."""
+    """Feed frames one by one. An update ends when `feed` has put something in `verdicts`; `between` is not timed."""
     updates_ns, late_s, spent_ns = array("q"), array("d"), 0
     began_s, began_cpu_s = time.perf_counter(), time.process_time()
     due_s, last_s = began_s, float("inf")
@@ -68,6 +70,7 @@ def time_updates(
         feed(time_s, key, payload)
         spent_ns += clock() - start_ns
         if verdicts:
+            between()
             verdicts.clear()
             updates_ns.append(spent_ns)
             spent_ns = 0

@@ -13,6 +13,8 @@ import statistics
 import sys
 import tempfile
 import time
+from contextlib import contextmanager
+from itertools import groupby
 from pathlib import Path
 
 import baseline
@@ -29,7 +31,7 @@ from canwarden.firmware_interface.logs import write_log
 
 HERE = Path(__file__).parent
 DRIVE_S = 300
-PACED_TURNS, PACED_TURN_S = 5, 3.0
+PACED_S, PACED_TURN_S = 60, 0.5
 
 
 def show(work: str, ours: str, stock: str, target: str = "", met: bool | None = None) -> None:
@@ -73,12 +75,11 @@ class Race:
             sys.exit(f"the two did unlike work: {ours} and {theirs} rows")
         return [Process(*map(statistics.median, zip(*side))) for side in zip(*pairs)]
 
-    def our_updates_us(self, frames, **how) -> np.ndarray:
-        return Pipeline(self.bundle).time(frames, **how).update_us
-
-    def stock_updates_us(self, frames, **how) -> np.ndarray:
-        with open(os.devnull, "w") as file, frozen_heap():
-            verdicts = []
+    @contextmanager
+    def sides(self):
+        """For canwarden and for the baseline, a function that times the updates of some frames."""
+        ours, verdicts = Pipeline(self.bundle), []
+        with ours.file as file:
             _, update = baseline.make_update(
                 self.dbc,
                 self.model,
@@ -86,8 +87,13 @@ class Race:
                 self.names,
                 lambda line: verdicts.append(file.write(line)),
             )
-            by_id = ((time_s, key & ~EXTENDED_FLAG, data) for time_s, key, data in frames)
-            return time_updates(update, verdicts, by_id, **how).update_us
+
+            def stock_us(frames, **how) -> np.ndarray:
+                by_id = ((time_s, key & ~EXTENDED_FLAG, data) for time_s, key, data in frames)
+                with frozen_heap():
+                    return time_updates(update, verdicts, by_id, **how).update_us
+
+            yield lambda frames, **how: ours.time_part(frames, **how).update_us, stock_us
 
     def whole_process(self) -> None:
         wheels, bus = self.sized(150_000), self.sized(1_000_000)
@@ -101,22 +107,23 @@ class Race:
         show("peak memory, a log ten times as long", f"{longer.peak_mb:.1f} MB", "", "the same, within 2%", same)
 
     def paced(self) -> None:
-        ours, stock = [], []
-        for turn in range(PACED_TURNS):
-            frames = first_seconds(self.wheel_frames[turn * len(self.wheel_frames) // PACED_TURNS :], PACED_TURN_S)
-            ours.append(self.our_updates_us(frames, paced=True))
-            stock.append(self.stock_updates_us(frames, paced=True))
-        rate_hz = sum(map(len, ours)) / (PACED_TURNS * PACED_TURN_S)
+        # What else the host runs changes both sides' times by the second, so they take short turns at one drive.
+        frames = first_seconds(self.wheel_frames, PACED_S * self.scale)
+        turns = [list(part) for _, part in groupby(frames, lambda frame: frame[0] // PACED_TURN_S)]
+        with self.sides() as sides:
+            ours, stock = zip(*([run(turn, paced=True) for run in sides] for turn in turns))
+        rate_hz = sum(map(len, ours)) / (frames[-1][0] - frames[0][0])
         for name in ("median", "p99"):
             figures = (spread(np.concatenate(side))[f"{name}_us"] for side in (ours, stock))
             show_ratio(f"one update, paced at {rate_hz:.0f} Hz, {name}", *figures, "us", 2)
 
     def worst(self) -> None:
         updates = self.sized(1_000_000)
-        ours, stock = (
-            run(looped(self.wheel_frames, updates * len(self.drive.wheel_keys)), clock=time.thread_time_ns)
-            for run in (self.our_updates_us, self.stock_updates_us)
-        )
+        with self.sides() as sides:
+            ours, stock = (
+                run(looped(self.wheel_frames, updates * len(self.drive.wheel_keys)), clock=time.thread_time_ns)
+                for run in sides
+            )
         cells = (f"{side.max():.0f} us" for side in (ours, stock))
         show(f"worst update in {updates:,}, thread CPU time", *cells, "under 1000 us", bool(ours.max() < 1000))
 

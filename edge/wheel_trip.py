@@ -91,7 +91,7 @@ class Trip:
         self.timeout_s = clock.timeout_s
         self.parts.scorer.set_period(clock.period_s)
         # Timestamps may come in batches, so the physics counts time in updates.
-        self.review_updates = max(round(REVIEW_S / clock.period_s), 1 if clock.seconds else 2)
+        self.review_updates = round(REVIEW_S / clock.period_s) or 1
         self.review.step_s = self.review_updates * clock.period_s
         self.turns = cycle(spread([*self.review.jobs, self._keep_time], self.review_updates))
 
@@ -151,7 +151,9 @@ class Trip:
         self, time_s: float, step_s: float, logits: Sequence[int], now: Sequence[float]
     ) -> tuple[str, int, float | None]:
         fl, fr, rl, rr = now
-        if max(logits) <= FLAG_STEPS and not (self.trust.busy or self.left_out) and dist(now, self.last) < JUMP_KPH:
+        a, b, c, d, e = logits
+        calm = a <= FLAG_STEPS >= b and c <= FLAG_STEPS >= d and e <= FLAG_STEPS  # a call of `max` costs far more
+        if calm and not (self.trust.busy or self.left_out) and dist(now, self.last) < JUMP_KPH:
             state, mask = self.calm_state, 0
         else:
             state, mask = self._weigh(time_s, step_s, logits, now)
