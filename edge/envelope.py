@@ -6,9 +6,10 @@ which needs grip. Each has a limit, and all share a budget of time above it.
 """
 
 from collections.abc import Sequence
-from math import hypot
+from math import dist, hypot, inf
 from typing import NamedTuple
 
+from .clamp import clamp
 from .features import front_excess
 from .turn import widest_lateral_kph
 from .wheel_config import FRONT, LEFT, REAR, RIGHT
@@ -36,6 +37,8 @@ def out_of_reach(now: Sequence[float], last: Sequence[float], good_kph: float, a
     """The mask of wheels that no slip can have taken so far from the last good speed, which is `age_s` old."""
     if age_s < REACH_S:
         reach_kph = REACH_KPH + 1.2 * GRAVITY_KPH_PER_S * age_s
+        if dist(now, (good_kph,) * 4) <= reach_kph:
+            return 0
         far = [abs(kph - good_kph) > reach_kph for kph in now]
     else:
         far = [abs(new - old) > REACH_KPH for new, old in zip(now, last)]
@@ -74,7 +77,7 @@ class Envelope:
         left_1, right_1, left_2, right_2 = self.earlier_kph
         self.earlier_kph = (left, right, left_1, right_1)
         shake = abs(left - 2 * left_1 + left_2) + abs(right - 2 * right_1 + right_2)
-        self.shake_kph += blend * (min(shake, 6.0) - self.shake_kph)
+        self.shake_kph += blend * (clamp(shake, 0.0, 6.0) - self.shake_kph)
         if alarm and abs(twist) + abs(axle) + abs(side) < 0.6 * (
             abs(self.twist_kph) + abs(self.axle_kph) + abs(self.side_kph)
         ):
@@ -82,7 +85,7 @@ class Envelope:
         self.twist_kph = twist = self.twist_kph + blend * (twist - self.twist_kph)
         self.axle_kph = axle = self.axle_kph + blend * (axle - self.axle_kph)
         self.side_kph = side = self.side_kph + blend * (side - self.side_kph)
-        self.effort_kph_per_s = effort = max(abs(acceleration_kph_per_s), self.effort_kph_per_s * (1 - step_s))
+        self.effort_kph_per_s = effort = clamp(abs(acceleration_kph_per_s), self.effort_kph_per_s * (1 - step_s), inf)
 
         # Tyres differ by a share of the speed, and slip grows with the force on them.
         turning, slip, straight = abs(side), 0.003 * speed_kph * effort, 1.5 + 0.01 * speed_kph

@@ -1,8 +1,9 @@
 """When the model's suspicion amounts to an alarm: a short run of near certainty, or a long one of doubt."""
 
 from collections.abc import Sequence
-from math import hypot
+from math import hypot, inf
 
+from .clamp import clamp
 from .features import front_excess
 from .wheel_config import ALL_FOUR, LEFT, RIGHT, WheelConfig
 
@@ -45,34 +46,35 @@ class Evidence:
 
     def weigh(self, logit: float, mask: int, now: Sequence[float], last: Sequence[float], step_s: float) -> bool:
         """Take the model's logit that any wheel is forged. True while the evidence is enough."""
+        fl, fr, rl, rr = now
+        moving, slip_kph = fl or fr or rl or rr, self.slip_kph
         # A drop to zero from above the sensors' floor is no stop, though the car may have stopped a moment later.
         self.dropped_s = (
-            DROPPED_S if not any(now) and min(last) > 1.15 * self.floor_kph + 0.3 else self.dropped_s - step_s
+            DROPPED_S if not moving and min(last) > 1.15 * self.floor_kph + 0.3 else self.dropped_s - step_s
         )
         # How far the wheels are from any honest account of them.
         left, right = front_excess(hypot, float, now, self.wheelbase_per_track)
-        gap_kph = apart_kph = max(abs(left), abs(right))
-        if mask in (LEFT, RIGHT):
-            gap_kph = max(gap_kph, abs(now[3] - now[2] - self.calm_side_kph * (logit < BEYOND_SLIP_LOGIT)))
-            apart_kph = max(apart_kph, abs(now[3] - now[2]))
-        elif mask == ALL_FOUR and (any(now) or self.dropped_s > 0):
-            gap_kph = apart_kph = float("inf")
-        apartness = apart_kph / (AGREEING_KPH + AGREEING_SHARE * now[3])
-        self.agreeing_s = (
-            min(self.agreeing_s + step_s, 0.1)
-            if apartness < 1
-            else max(self.agreeing_s - step_s, 0) * (apartness < 1.5)
-        )
-        if self._at_the_floor(now, last, step_s):
+        gap_kph = apart_kph = abs(left if left * left > right * right else right)
+        if mask == LEFT or mask == RIGHT:
+            gap_kph = max(gap_kph, abs(rr - rl - self.calm_side_kph * (logit < BEYOND_SLIP_LOGIT)))
+            apart_kph = max(apart_kph, abs(rr - rl))
+        elif mask == ALL_FOUR and (moving or self.dropped_s > 0):
+            gap_kph = apart_kph = inf
+        apartness = apart_kph / (AGREEING_KPH + AGREEING_SHARE * rr)
+        if apartness < 1.5:
+            self.agreeing_s = clamp(self.agreeing_s + (step_s if apartness < 1 else -step_s), 0.0, 0.1)
+        else:
+            self.agreeing_s = 0.0
+        if fl <= 1.9 * self.floor_kph and self._at_the_floor(now, last, step_s):
             gap_kph = 0.0
         # Near the limit of grip, honest wheels do things that look like a lie for a moment.
-        from_logit = CERTAIN_FROM_LOGIT + min(max(self.slip_kph - 1.5, 0.0), 2.0)
-        if logit < from_logit or gap_kph > HARMLESS_KPH + self.slip_kph * (logit < BEYOND_SLIP_LOGIT):
-            certainty = self.certainty_logit_s + (logit - from_logit) * step_s
-            self.certainty_logit_s = min(max(certainty, 0.0), CERTAIN_LOGIT_S)
+        from_logit = CERTAIN_FROM_LOGIT + clamp(slip_kph - 1.5, 0.0, 2.0)
+        if logit < from_logit or gap_kph > (HARMLESS_KPH + slip_kph if logit < BEYOND_SLIP_LOGIT else HARMLESS_KPH):
+            self.certainty_logit_s = clamp(self.certainty_logit_s + (logit - from_logit) * step_s, 0.0, CERTAIN_LOGIT_S)
         # A wheel left out moves the speed if it was the honest one, so that cannot go on for long with no alarm.
-        if (mask or logit > DOUBT_FROM_LOGIT) and gap_kph > 2 * HARMLESS_KPH + 1.5 * self.slip_kph:
-            self.doubt_s = min(self.doubt_s + step_s * (1 if logit > DOUBT_FROM_LOGIT else 0.6), DOUBT_S)
+        if (mask or logit > DOUBT_FROM_LOGIT) and gap_kph > 2 * HARMLESS_KPH + 1.5 * slip_kph:
+            more_s = step_s if logit > DOUBT_FROM_LOGIT else 0.6 * step_s
         else:
-            self.doubt_s = max(self.doubt_s - step_s / 2, 0.0)
+            more_s = -step_s / 2
+        self.doubt_s = clamp(self.doubt_s + more_s, 0.0, DOUBT_S)
         return self.certainty_logit_s >= CERTAIN_LOGIT_S or self.doubt_s >= DOUBT_S

@@ -6,6 +6,7 @@ A bump swings back within a tenth of a second, and wheelspin and ABS build up ov
 from collections import deque
 from collections.abc import Sequence
 from itertools import pairwise
+from math import dist
 
 from .wheel_config import ALL_FOUR, WHEELS_IN
 
@@ -30,9 +31,9 @@ class Leap:
         if last == self.earlier[-2] and any(last):
             step_s *= 2  # the logger repeated a sample
         least_kph = LEAP_KPH + SPIN_KPH_PER_S2 * step_s**2
-        sizes_kph = [abs(new - old) for new, old in zip(now, last)]
-        if max(sizes_kph) <= least_kph:
+        if dist(now, last) <= least_kph:
             return
+        sizes_kph = [abs(new - old) for new, old in zip(now, last)]
         rough_kph = [max([abs(new - old) for old, new in pairwise(wheel)]) for wheel in zip(*self.earlier)]
         leapt = sum(1 << w for w in range(4) if sizes_kph[w] > least_kph and rough_kph[w] < QUIET_SHARE * sizes_kph[w])
         if leapt in (0, ALL_FOUR):

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from math import inf
 
+from .clamp import clamp
 from .turn import believed_lateral_kph, from_centre, sensed_lateral_kph, widest_lateral_kph
 from .wheel_config import ALL_FOUR, CLASS_MASKS, CLASS_OF_MASK, FRONT, REAR, WheelConfig
 
@@ -85,18 +86,12 @@ class Recovery:
         self.mask, self.terms = mask, (w_fl, w_fr, w_rl, w_rr, 1 / mean_path)
 
     def track(
-        self,
-        step_s: float,
-        mask: int,
-        wheels_kph: Sequence[float],
-        speed_kph: float,
-        context: dict[str, float],
+        self, step_s: float, mask: int, wheels_kph: Sequence[float], speed_kph: float, context: dict[str, float]
     ) -> None:
         """Follow the car's acceleration and turning."""
         if self.tracked_kph is not None:
-            self.acceleration_kph_per_s = _follow_rate(
-                self.acceleration_kph_per_s, speed_kph - self.tracked_kph, step_s
-            )
+            change_kph = speed_kph - self.tracked_kph
+            self.acceleration_kph_per_s = _follow_rate(self.acceleration_kph_per_s, change_kph, step_s)
         self.tracked_kph = speed_kph
         self.braking = context["brake"] > 0 if "brake" in context else self.acceleration_kph_per_s < BRAKING_KPH_PER_S
 
@@ -113,7 +108,7 @@ class Recovery:
                 wanted = believed_lateral_kph(wanted, context, speed_kph)
         if speed_kph > 1.5:
             widest = widest_lateral_kph(speed_kph)
-            share = min(max(wanted, -widest), widest) / speed_kph
+            share = clamp(wanted, -widest, widest) / speed_kph
             self.turn_share += (share - self.turn_share) * step_s / (step_s + lag_s)
         self.paths = from_centre(1.0, self.turn_share, self.wheelbase_per_track)
 
@@ -129,7 +124,7 @@ class Recovery:
         if self.front_spin > 0.5 or self.rear_spin > 0.5:
             left, right = wheels_kph[2:] if self.front_spin else wheels_kph[:2]
             widest = widest_lateral_kph(speed_kph)
-            lateral_kph = min(max((right * right - left * left) / (2 * speed_kph + 0.2), -widest), widest)
+            lateral_kph = clamp((right * right - left * left) / (2 * speed_kph + 0.2), -widest, widest)
         if context:
             lateral_kph = believed_lateral_kph(lateral_kph, context, speed_kph)
         return from_centre(speed_kph, lateral_kph, self.wheelbase_per_track)
@@ -144,7 +139,8 @@ class Recovery:
 
         Judging by the recovered speed would chatter, since taking the axle's weight away makes that speed drop.
         """
-        if mask & FRONT == FRONT or mask & REAR == REAR:
+        coasting = self.acceleration_kph_per_s < 0.5 and not (self.front_spin or self.rear_spin)
+        if coasting or mask & FRONT == FRONT or mask & REAR == REAR:
             self.front_spin = self.rear_spin = 0.0
             self.slower_kph, self.pull_kph_per_s = None, self.acceleration_kph_per_s
             return
@@ -153,7 +149,7 @@ class Recovery:
         # A wheel that is left out is stood in for by the other on its axle.
         fl, fr, rl, rr = [centred[wheel ^ mask >> wheel & 1] for wheel in range(4)] if mask else centred
         front_kph, rear_kph = (fl + fr) / 2, (rl + rr) / 2
-        slower_kph = min(front_kph, rear_kph)
+        slower_kph = front_kph if front_kph < rear_kph else rear_kph
         if self.slower_kph is not None:
             self.pull_kph_per_s = _follow_rate(self.pull_kph_per_s, slower_kph - self.slower_kph, step_s)
         self.slower_kph = slower_kph
@@ -161,20 +157,20 @@ class Recovery:
         if self.pull_kph_per_s > PULL_KPH_PER_S[0]:
             pulling = _share(self.pull_kph_per_s, PULL_KPH_PER_S)
             if front_kph > rear_kph and self.driven != REAR:
-                front_spin = pulling * _share(max(fl, fr) - rear_kph, LEAD_KPH)
+                front_spin = pulling * _share(front_kph + abs(fl - fr) / 2 - rear_kph, LEAD_KPH)
             elif rear_kph > front_kph and self.driven != FRONT:
-                rear_spin = pulling * _share(max(rl, rr) - front_kph, LEAD_KPH)
+                rear_spin = pulling * _share(rear_kph + abs(rl - rr) / 2 - front_kph, LEAD_KPH)
         # A hopping axle touches the road's speed between hops.
-        self.front_spin = max(front_spin, self.front_spin - step_s / SPIN_FADE_S) * (not rear_spin)
-        self.rear_spin = max(rear_spin, self.rear_spin - step_s / SPIN_FADE_S) * (not front_spin)
+        self.front_spin = 0.0 if rear_spin else clamp(self.front_spin - step_s / SPIN_FADE_S, front_spin, 1.0)
+        self.rear_spin = 0.0 if front_spin else clamp(self.rear_spin - step_s / SPIN_FADE_S, rear_spin, 1.0)
 
 
 def _share(value: float, ends: tuple[float, float]) -> float:
-    return min(max((value - ends[0]) / (ends[1] - ends[0]), 0.0), 1.0)
+    return clamp((value - ends[0]) / (ends[1] - ends[0]), 0.0, 1.0)
 
 
 def _follow_rate(kph_per_s: float, change_kph: float, step_s: float) -> float:
-    return kph_per_s + (min(max(change_kph / step_s, -45), 22) - kph_per_s) * step_s / (step_s + 0.2)
+    return kph_per_s + (clamp(change_kph / step_s, -45.0, 22.0) - kph_per_s) * step_s / (step_s + 0.2)
 
 
 def _by_mask(table: Sequence[Sequence[float]]) -> list[tuple[float, ...]]:

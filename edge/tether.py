@@ -7,6 +7,7 @@ which whoever holds the other three cannot change.
 from collections import deque
 from collections.abc import Sequence
 from itertools import islice
+from math import dist
 
 from .envelope import FLOOR_KPH, Breach
 from .wheel_config import ALL_FOUR
@@ -59,13 +60,13 @@ class Tether:
         """`expected_kph` is what each wheel would read at the recovered speed."""
         self.earlier.append(wheels_kph)
         self.breach = None
-        (fl, fr, rl, rr), (e_fl, e_fr, e_rl, e_rr) = wheels_kph, expected_kph
-        gaps_kph = (fl - e_fl, fr - e_fr, rl - e_rl, rr - e_rr)
-        stray_kph = max(map(abs, gaps_kph))
+        stray_kph = dist(wheels_kph, expected_kph)  # no less than any one wheel's gap
         if stray_kph <= NEAR_KPH:
             self.slips_kph = _NO_SLIP
             self.strays_kph.appendleft(stray_kph)
             return None
+        (fl, fr, rl, rr), (e_fl, e_fr, e_rl, e_rr) = wheels_kph, expected_kph
+        gaps_kph = (fl - e_fl, fr - e_fr, rl - e_rl, rr - e_rr)
         stray_kph = self._beyond_slip_kph(step_s, wheels_kph, gaps_kph)
         self.strays_kph.appendleft(stray_kph)
         # Tyres differ by a share of the speed, and more so in a hard turn.

@@ -51,7 +51,7 @@ class Trust:
 
         self.model_is_misled = False
         if self.physics and (self.alarm or self.held_lie.mask):
-            sure = self.alarm and min(abs(fl), abs(fr), abs(rl), abs(rr)) > SURE_STEPS
+            sure = self.alarm and abs(fl) > SURE_STEPS < abs(fr) and abs(rl) > SURE_STEPS < abs(rr)
             held = self.held_lie.step(mask, sure, now, last, self.period_s)
             if self.held_lie.ended_unseen:
                 mask, check, self.model_is_misled = 0, "", True
@@ -65,7 +65,7 @@ class Trust:
             elif leapt and not check:
                 mask, check = leapt, "leap"
         elif self.physics and not self.alarm:
-            self.leap.begin(now, max(step_s, self.period_s))
+            self.leap.begin(now, step_s if step_s > self.period_s else self.period_s)
 
         all_four, known = self.all_four, self.all_distrusted_s > CLEAR_S
         self.all_distrusted_s = self.all_distrusted_s + self.period_s if mask == ALL_FOUR else 0.0

@@ -6,11 +6,15 @@ A turn's size is its `lateral` speed: the km/h by which the right rear wheel out
 from math import hypot
 from typing import Any
 
+from .clamp import clamp
+
 TRACK_M = 1.6
 REVERSING_UP_TO_KPH = 25.0
 # The least and the most of the turn that a signal shows, that the wheels may show.
 _SHARES = {"yaw": (0.85, 1.15), "rough_yaw": (0.4, 2.2), "steering": (0.6, 1.3)}
-_GENTLE_KPH2 = 60.0  # lateral speed times the car's at 0.3 g; beyond it a car may plough on, whatever the steering
+# Lateral speed times the car's, at 1.1 g and at 0.3 g.
+_GRIP_KPH2 = 3.6**2 * TRACK_M * 10.8
+_GENTLE_KPH2 = 60.0  # beyond it a car may plough on, whatever the steering
 
 
 def to_centre(wheel: int, kph: Any, lateral_kph: Any, wheelbase_per_track: float) -> Any:
@@ -29,7 +33,7 @@ def from_centre(speed_kph: float, lateral_kph: float, wheelbase_per_track: float
 
 def widest_lateral_kph(speed_kph: float) -> float:
     """The most by which a turn can part the two sides: full lock when slow, and 1.1 g of grip when fast."""
-    return min(0.5 * speed_kph, 3.6**2 * TRACK_M * 10.8 / (speed_kph + 0.1))
+    return clamp(_GRIP_KPH2 / (speed_kph + 0.1), 0.0, 0.5 * speed_kph)
 
 
 def sensed_lateral_kph(context: dict[str, float], speed_kph: float) -> float | None:
@@ -55,6 +59,7 @@ def believed_lateral_kph(seen_kph: float, context: dict[str, float], speed_kph: 
         least *= min(1.0, _GENTLE_KPH2 / (abs(sensed_kph) * speed_kph + 1e-9))
     elif speed_kph < REVERSING_UP_TO_KPH and sensed_kph * seen_kph < 0 <= context.get("steering", 0.0) * seen_kph:
         sensed_kph = -sensed_kph
-    low_kph, high_kph = sorted((least * sensed_kph, most * sensed_kph))
+    if sensed_kph < 0:
+        least, most = most, least
     slack_kph = 0.2 + 0.002 * speed_kph
-    return min(max(seen_kph, low_kph - slack_kph), high_kph + slack_kph)
+    return clamp(seen_kph, least * sensed_kph - slack_kph, most * sensed_kph + slack_kph)

@@ -31,9 +31,7 @@ class TyreSurvey:
         self.largest_twist = SPARE_UP_TO
 
     def may_excuse(self, wheels_kph: Sequence[float], smooth_twist_kph: float) -> bool:
-        """Whether the wheels differ by no more than a tyre that has not been looked at yet could explain."""
-        if not self.open:
-            return False
+        """Whether the wheels differ by no more than a tyre could explain. Ask only while `open`."""
         fl, fr, rl, rr = wheels_kph
         speed_kph = (fl + fr + rl + rr) / 4
         twist_kph, axle_kph = abs(fl - fr - rl + rr), abs(fl + fr - rl - rr) / 2

@@ -1,5 +1,9 @@
 """How often the wheels update, measured over many frames because single gaps jitter widely."""
 
+from math import inf
+
+from .clamp import clamp
+
 SLOWEST_GUESS_S = 0.04
 STALE_PERIODS, STALE_S = 5, 0.1
 LEARN_S = 3.0
@@ -24,7 +28,7 @@ class WheelClock:
             self.moving_s = self.moving_s + elapsed_s if moving else 0.0
             if self.moving_s > LEARN_S:
                 self.usual_period_s = self.period_s
-        period_s = max(self.seconds / self.updates, 0.002)
+        period_s = clamp(self.seconds / self.updates, 0.002, inf)
         if self.seconds < 0.03 or abs(period_s / self.period_s - 1) < 0.08:
             return False
         self.period_s = period_s

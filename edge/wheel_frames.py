@@ -5,6 +5,7 @@ from math import gcd
 from typing import Any
 
 from ..firmware_interface.signals import SignalSpec, compile_decoder
+from .clamp import clamp
 from .detector import Handler, chained
 from .wheel_config import Counter, WheelConfig
 
@@ -55,9 +56,8 @@ class WheelMessage:
         """Why frames seem to have been added since the last call, if they do."""
         frames, self.frames = self.frames, 0
         if period_s:
-            self.surplus = min(
-                max(self.surplus + frames - RATE_LIMIT * elapsed_s / period_s, -BURST_S / period_s), SURPLUS_FRAMES + 4
-            )
+            surplus = self.surplus + frames - RATE_LIMIT * elapsed_s / period_s
+            self.surplus = clamp(surplus, -BURST_S / period_s, SURPLUS_FRAMES + 4)
             if self.surplus > SURPLUS_FRAMES:
                 return f"rate: received over {RATE_LIMIT / period_s:.0f} frames a second, expected {1 / period_s:.0f}"
         if self.repeats >= REPEATED_COUNTS - 1 and self.counter:

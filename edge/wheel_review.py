@@ -46,7 +46,9 @@ class Review:
         if mask != ALL_FOUR:
             self.recovery.follow_spin(self.step_s, mask, now)
 
-    def _check_envelope(self, _: float, logits: Sequence[int], now: Sequence[float], mask: int, speed_kph: float) -> None:
+    def _check_envelope(
+        self, _: float, logits: Sequence[int], now: Sequence[float], mask: int, speed_kph: float
+    ) -> None:
         if mask == ALL_FOUR:
             return
         trust, tether = self.trust, self.tether

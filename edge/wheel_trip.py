@@ -173,9 +173,10 @@ class Trip:
 
     def _weigh(self, time_s: float, step_s: float, logits: Sequence[int], now: Sequence[float]) -> tuple[str, int]:
         trust, attack = self.trust, self.parts.attack
-        if len(WHEELS_IN[self.faults]) > 1:
+        if self.faults and len(WHEELS_IN[self.faults]) > 1:
             logits = (-128,) * 5  # the model sees only copies of one mean, which tell it nothing
-        forged = trust.judge(logits, now, self.last, step_s, self.tyres.may_excuse(now, self.review.envelope.twist_kph))
+        excused = self.tyres.open and self.tyres.may_excuse(now, self.review.envelope.twist_kph)
+        forged = trust.judge(logits, now, self.last, step_s, excused)
         if trust.model_is_misled:
             self._restart_model()
         if self.physics:
@@ -187,7 +188,8 @@ class Trip:
                 attack.start(time_s, *describe_attack(self.parts.config, trust, forged, now, self.good_kph))
             self.forged = forged
             return "attack", mask
-        attack.end(time_s, "the wheels agree again")
+        if attack.active:
+            attack.end(time_s, "the wheels agree again")
         return "suspect" if mask else self.calm_state, mask
 
     def _keep_time(self, _: float, __: Sequence[int], now: Sequence[float], mask: int, speed_kph: float) -> None:
