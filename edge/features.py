@@ -13,7 +13,7 @@ TICKS_PER_KPH = 100
 TOP_TICKS = 400 * TICKS_PER_KPH
 WINDOW = 12  # updates
 FEATURE_SCALE = 1 / 128  # every feature lies between -1 and 1
-FEATURE_COUNT = 26  # those of `features`, then the period
+FEATURE_COUNT = 26
 
 
 class Curves(NamedTuple):
@@ -48,6 +48,7 @@ def features(
     old: Sequence[Any],
     excess_left: Any,
     excess_right: Any,
+    period: Any,
 ) -> tuple[Any, ...]:
     """`now`, `last` and `old` are the four wheels in ticks: at this update, the one before and WINDOW before."""
     fl, fr, rl, rr = now
@@ -60,7 +61,7 @@ def features(
         change[d_fl], change[d_fr], change[d_rl], change[d_rr],
         stir[d_fl], stir[d_fr], stir[d_rl], stir[d_rr],
         gap[fl - old_fl], gap[fr - old_fr], gap[rl - old_rl], gap[rr - old_rr],
-        level[fl], level[fr], level[rl], level[rr],
+        level[fl], level[fr], level[rl], level[rr], period,
     )  # fmt: skip
 
 

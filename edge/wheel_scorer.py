@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
+from functools import partial
 from math import floor, hypot
 from struct import Struct
 from typing import NamedTuple
@@ -30,13 +31,13 @@ def make_scorer(model: Int8Model, config: WheelConfig) -> Scorer:
     gap, change, stir, level = tables()
     wheelbase_per_track = config.wheelbase_per_track
     x, y, state_in, state_out = model.x.buffer, model.y.buffer, model.state_in.buffer, model.state_out.buffer
-    invoke, pack, unpack = model.invoke, Struct(f"{FEATURE_COUNT}B").pack_into, Struct("5b").unpack
+    invoke, pack, unpack = model.invoke, partial(Struct(f"{FEATURE_COUNT}B").pack_into, x, 0), Struct("5b").unpack
     window: deque[Ticks] = deque(maxlen=WINDOW)
-    period = (0,)
+    period = 0
 
     def observe(now: Ticks) -> None:
         left, right = front_excess(hypot, floor, now, wheelbase_per_track)
-        pack(x, 0, *features(gap, change, stir, level, now, window[-1], window[0], left, right) + period)
+        pack(*features(gap, change, stir, level, now, window[-1], window[0], left, right, period))
         window.append(now)
 
     def infer() -> tuple[int, ...]:
@@ -51,7 +52,7 @@ def make_scorer(model: Int8Model, config: WheelConfig) -> Scorer:
 
     def set_period(period_s: float) -> None:
         nonlocal period
-        period = (int(to_int8(period_feature(np, period_s))) & 0xFF,)
+        period = int(to_int8(period_feature(np, period_s))) & 0xFF
 
     return Scorer(observe, infer, restart, set_period)
 

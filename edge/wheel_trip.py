@@ -108,9 +108,9 @@ class Trip:
 
     def update(self, time_s: float, step_s: float, faults: int, fl: float, fr: float, rl: float, rr: float) -> None:
         r_fl, r_fr, r_rl, r_rr = self.ratios
-        now: Sequence[float] = (fl * r_fl, fr * r_fr, rl * r_rl, rr * r_rr)
-        a, b, c, d = now
+        now: Sequence[float]
         ticks: tuple[int, ...]
+        now = a, b, c, d = fl * r_fl, fr * r_fr, rl * r_rl, rr * r_rr
         ticks = a, b, c, d = (
             floor(a * 100.0 + 0.5),
             floor(b * 100.0 + 0.5),
