@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from ..edge.events import Event
 from ..edge.wheel_config import WheelConfig
 from ..firmware_interface.errors import CanwardenError
 from . import scoring, scoring_curves
+from .cores import on_all_cores
 from .evaluate_sources import Notice, Source, find_targets, guarded_specs
 from .inject_plan import plan_attacks
 from .labels import Label
@@ -68,6 +70,34 @@ def _scored_from_s(run: Run, detector: str, source: Source, skip_s: float) -> fl
     return float(times_s[0] + skip_s)
 
 
+class _Trial(NamedTuple):
+    """One detector on one stretch of clean driving, ready to be attacked in any process."""
+
+    bundle: Bundle
+    source: Source
+    clean: Run
+    targets: list[Target]
+    stretches: Sequence[Sequence[float]]
+    from_s: float
+    added: bool
+    interpreter: str | None
+
+    def run(self, plan: tuple[str, str]) -> tuple[Score, tuple[np.ndarray, np.ndarray]]:
+        (kind, seed), (detector,), from_s = plan, self.bundle.detectors, self.from_s
+        attacks = [
+            attack
+            for index, (begin_s, end_s) in enumerate(self.stretches)
+            for attack in plan_attacks(
+                self.targets, [kind], max(begin_s, from_s), end_s, f"{seed} {index}", added=self.added
+            )
+        ]
+        run, truths = run_attacked(
+            self.bundle, self.source.frames(), attacks, interpreter=self.interpreter, scores=True
+        )
+        scored = score(run, truths, detector, clean=self.clean, reference=self.source.reference, from_s=from_s)
+        return scored, _ranked(run, detector, truths, from_s)
+
+
 def evaluate_injected(
     bundle: Bundle,
     sources: Iterable[Source],
@@ -104,21 +134,12 @@ def evaluate_injected(
             targets, found = find_targets(source, specs[detector], wheels)
             if not (targets := _chosen(targets, signals)):
                 continue
-            for kind in kinds[detector]:
-                for turn in range(rounds):
-                    attacks = [
-                        attack
-                        for index, (begin_s, end_s) in enumerate(found.stretches)
-                        for attack in plan_attacks(
-                            targets, [kind], max(begin_s, from_s), end_s, f"{seed} {trip} {turn} {index}", added=added
-                        )
-                    ]
-                    run, truths = run_attacked(alone, source.frames(), attacks, interpreter=interpreter, scores=True)
-                    findings.scores[kind] += score(
-                        run, truths, detector, clean=clean, reference=source.reference, from_s=from_s
-                    )
-                    ranked[detector, kind].append(_ranked(run, detector, truths, from_s))
-                    progress()
+            trial = _Trial(alone, source, clean, targets, found.stretches, from_s, added, interpreter)
+            plans = [(kind, f"{seed} {trip} {turn}") for kind in kinds[detector] for turn in range(rounds)]
+            for (kind, _), (scored, ranks) in zip(plans, on_all_cores(trial.run, plans)):
+                findings.scores[kind] += scored
+                ranked[detector, kind].append(ranks)
+                progress()
     for (detector, kind), parts in ranked.items():
         result.detectors[detector].curves[kind] = curves(*map(np.concatenate, zip(*parts)))
     return result

@@ -4,6 +4,7 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from difflib import get_close_matches
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -34,18 +35,24 @@ class Source(NamedTuple):
     reference: Series | None = None  # the true speed in km/h
 
 
+class _ToldOnce:
+    def __init__(self, notice: Notice = ignore) -> None:
+        self.notice, self.told = notice, set[str]()
+
+    def __call__(self, text: str) -> None:
+        if text not in self.told:
+            self.told.add(text)
+            self.notice(text)
+
+    def __reduce__(self) -> tuple[type, tuple[()]]:
+        return _ToldOnce, ()  # another process reads the log only after this one has, and stays silent
+
+
 def log_source(log: Path, keys: Iterable[int] | None, channel: str | None = None, notice: Notice = ignore) -> Source:
     """Warnings about the log are given once, however often it is read."""
     require_file(log)
-    told: set[str] = set()
     wanted = None if keys is None else frozenset(keys)
-
-    def tell(text: str) -> None:
-        if text not in told:
-            told.add(text)
-            notice(text)
-
-    return Source(str(log), lambda: read_log(log, wanted, channel=channel, notice=tell))
+    return Source(str(log), partial(read_log, log, wanted, channel=channel, notice=_ToldOnce(notice)))
 
 
 def simulated_sources(seconds: float, seed: int, scenario: str, random_cars: bool = False) -> Iterator[Source]:

@@ -2,7 +2,6 @@
 
 import os
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
@@ -13,6 +12,7 @@ from ..edge.engine import Engine
 from ..firmware_interface.errors import CanwardenError
 from ..firmware_interface.files import refuse_overwriting_inputs
 from ..firmware_interface.logs import STDIN, NotALog
+from .cores import on_all_cores
 from .scan import STDOUT, Outputs, Summary, scan_log
 
 SUFFIXES = (".csv", ".events.jsonl", ".scores.csv", ".html")  # in the order of Outputs
@@ -80,9 +80,4 @@ def scan_all(
 ) -> Iterator[Outcome]:
     """The outcome of each job, in order. One bad log does not stop the others."""
     Engine(bundle, Sinks(), interpreter)  # a bad bundle is one error, and not one for each log
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    pool = ProcessPoolExecutor(min(cores, len(jobs)))
-    try:
-        yield from pool.map(partial(_run, bundle, channel, interpreter), jobs)
-    finally:
-        pool.shutdown(cancel_futures=True)
+    yield from on_all_cores(partial(_run, bundle, channel, interpreter), jobs)

@@ -61,7 +61,7 @@ def command(
     from ..edge.notify import stop_signals
     from ..edge.service import favour_latency
     from ..firmware_interface.files import refuse_overwriting_inputs
-    from ..firmware_interface.link import leave_out_mf4, link_settings
+    from ..firmware_interface.link import link_settings
     from ..firmware_interface.verdict_frame import parse_key
 
     if monitor_channel and verdict_channel:
@@ -70,8 +70,6 @@ def command(
     for path in filter(None, (junit, report)):
         if path.is_dir() or not path.parent.is_dir():
             raise click.UsageError(f"{path}: cannot write it; give a file in a folder that exists")
-    if not log:
-        leave_out_mf4()
     if not link["channel"] and link["interface"] in (None, "virtual"):
         link |= {"interface": "virtual", "channel": "canwarden-bench"}
     wiring = choose_wiring(link_settings(**link), monitor_channel, verdict_channel, second_interface, second_bitrate)

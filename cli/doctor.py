@@ -21,9 +21,6 @@ def command(
 
     It only listens, and exits 1 if something is wrong. On an installed board it needs no options.
     """
-    from ..firmware_interface.link import leave_out_mf4
-
-    leave_out_mf4()
     from ..boards.doctor import Doctor, conclusion
     from ..firmware_interface.files import refuse_overwriting_inputs, replacing
 

@@ -60,4 +60,6 @@ def main() -> None:
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     # Our arrays are tiny: a pool of BLAS threads would only slow the start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    # python-can, which cantools loads too, would load asammdf and pandas. Our own MF4 reader lifts this.
+    sys.modules.setdefault("asammdf", None)  # type: ignore[arg-type]
     sys.exit(cli(prog_name="canwarden"))

@@ -22,10 +22,8 @@ def command(
     from ..edge.notify import stop_signals
 
     with stop_signals() as stop:
-        from ..firmware_interface.link import leave_out_mf4, link_settings
-
-        leave_out_mf4()
         from ..bench.record import Car, record
+        from ..firmware_interface.link import link_settings
 
         car = None
         if dbc_path:

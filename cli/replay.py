@@ -40,11 +40,9 @@ def command(
     from ..bench.replay_drive import choose_attacks, choose_drive
     from ..edge.bundle import SHIPPED_PATH, open_bundle
     from ..edge.notify import stop_signals
-    from ..firmware_interface.link import leave_out_mf4, link_settings
+    from ..firmware_interface.link import link_settings
     from ..firmware_interface.verdict_frame import parse_key
 
-    if not log:
-        leave_out_mf4()
     settings, bundle = link_settings(**link), open_bundle(bundle_path or SHIPPED_PATH)
     source = choose_drive(log, bundle, seconds, seed, log_channel, notice)
     attacks = choose_attacks(source, bundle, kinds, seed) if kinds else []

@@ -49,14 +49,12 @@ def command(
         import sys
         from contextlib import nullcontext
 
-        from ..firmware_interface.link import leave_out_mf4, link_settings
-
-        leave_out_mf4()
         from ..edge.bundle import open_bundle
         from ..edge.publish import PublishOptions
         from ..edge.service import Service, favour_latency
         from ..edge.service_outputs import OutputOptions
         from ..firmware_interface.files import refuse_overwriting_inputs
+        from ..firmware_interface.link import link_settings
         from ..firmware_interface.verdict_frame import parse_key
 
         refuse_overwriting_inputs([csv, events, out, summary_dir], [bundle_path])

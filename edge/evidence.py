@@ -55,7 +55,7 @@ class Evidence:
         # How far the wheels are from any honest account of them.
         left, right = front_excess(hypot, float, now, self.wheelbase_per_track)
         gap_kph = apart_kph = abs(left if left * left > right * right else right)
-        if mask == LEFT or mask == RIGHT:
+        if mask in (LEFT, RIGHT):
             gap_kph = max(gap_kph, abs(rr - rl - self.calm_side_kph * (logit < BEYOND_SLIP_LOGIT)))
             apart_kph = max(apart_kph, abs(rr - rl))
         elif mask == ALL_FOUR and (moving or self.dropped_s > 0):

@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping
@@ -98,12 +97,6 @@ class Link(ABC):
 
     def __exit__(self, *_: object) -> None:
         self.close()
-
-
-def leave_out_mf4() -> None:
-    """For a process that reads no logs: python-can would load asammdf and pandas, if they are installed."""
-    if "can" not in sys.modules:
-        sys.modules.setdefault("asammdf", None)  # type: ignore[arg-type]
 
 
 def link_settings(

@@ -125,6 +125,8 @@ def _mf4_records(source: Any, keys: Keys) -> Iterator[Record]:
 
 def read_mf4(source: Any, keys: Keys, warn: Notice) -> Iterator[Block]:
     """`source` is a path, or the content as a BytesIO."""
+    if sys.modules.get("asammdf") is None:
+        sys.modules.pop("asammdf", None)  # the command line hides it from python-can
     if not find_spec("asammdf"):
         raise Unreadable("reading MF4 needs asammdf; install canwarden with its [mf4] extra")
     return _blocks(_mf4_records(source, keys), warn)
