@@ -62,7 +62,8 @@ class AllFour:
             0.0,
         )
         undoes_it = self.held and abs(sum(self.offsets_kph) / 4 + axle_kph) < 0.25 * abs(axle_kph)
-        if certain or together or (axle_kph and (undoes_it or (least_kph > 1 and sum(changes) / axle_kph > 2.8))):
+        stands_for_both = axle_kph and least_kph > 1 + 0.1 * abs(axle_kph) and sum(changes) / axle_kph > 2.8
+        if certain or together or (axle_kph and undoes_it) or stands_for_both:
             jumps_kph = changes if certain or not axle_kph else [axle_kph] * 4
             if self.watching:
                 return self._jump_again(jumps_kph, sum(last) / 4)

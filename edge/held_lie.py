@@ -9,6 +9,7 @@ from .wheel_config import ALL_FOUR, LEFT, RIGHT, WHEELS_IN
 
 SURE_S = 0.3
 SUDDEN_S = 0.05
+RECENT_S = 0.1
 HELD_FROM_KPH = 2.0
 AGREEING_KPH = 1.2
 LAPSE_S = 0.4  # of agreement, after which the lie must show itself afresh
@@ -33,6 +34,7 @@ class HeldLie:
     def __init__(self) -> None:
         self.mask = 0
         self.sizes_kph = [0.0] * 4  # signed
+        self.recent_kph = [0.0] * 4  # the gaps of the last moments, turn and all
         self.lapsed_s = self.back_s = self.since_step_s = 0.0
         self.sure_mask, self.sure_s = 0, 0.0
         self.ended_unseen = False  # the lie ended with a step that the model, having forgotten it, takes for a start
@@ -51,11 +53,14 @@ class HeldLie:
         if not self.mask:
             return 0
 
-        showing, stepped, as_before, sizes_kph = 0, 0, True, self.sizes_kph
+        showing, stepped, as_before, sizes_kph, recent_kph = 0, 0, True, self.sizes_kph, self.recent_kph
+        # Part of the gap may be a turn, so a smaller step ends the lie if the model lets go at the same moment.
+        least_step = 0.6 if model_mask or self.unseen_s else 0.35
         for wheel, witness in _WITNESSES[self.mask]:
             size_kph, gap_kph = sizes_kph[wheel], now[wheel] - now[witness]
             share = gap_kph / size_kph
-            if (last[wheel] - now[wheel]) / size_kph > 0.6 and (last[wheel] - last[witness]) / size_kph - share > 0.6:
+            own_step, gap_step = (last[wheel] - now[wheel]) / size_kph, (last[wheel] - last[witness]) / size_kph - share
+            if own_step > least_step < gap_step:
                 stepped |= 1 << wheel
             elif share > 0.3 and abs(gap_kph) > AGREEING_KPH:
                 showing |= 1 << wheel
@@ -63,6 +68,10 @@ class HeldLie:
             elif self.mask in (LEFT, RIGHT) and _turn_hides(now, witness & 1, size_kph - gap_kph):
                 showing |= 1 << wheel
             as_before = as_before and 0.75 < share < 1.25
+            if self.since_step_s:
+                as_before = as_before and abs(gap_kph - recent_kph[wheel]) < 0.4 + 0.1 * abs(size_kph)
+            elif not stepped:
+                recent_kph[wheel] += (gap_kph - recent_kph[wheel]) * step_s / (step_s + RECENT_S)
         if sure and not model_mask and self.unseen_s < SUDDEN_S:
             stepped = self.mask  # the model saw it end
         if stepped and not self.since_step_s:
@@ -93,4 +102,4 @@ class HeldLie:
         if gaps_kph and min(map(abs, gaps_kph.values())) > HELD_FROM_KPH:
             self.mask, self.lapsed_s, self.since_step_s, self.unseen_s = mask, 0.0, 0.0, 0.0
             for wheel, gap_kph in gaps_kph.items():
-                self.sizes_kph[wheel] = gap_kph
+                self.sizes_kph[wheel] = self.recent_kph[wheel] = gap_kph

@@ -6,6 +6,7 @@ These are two decisions. Leaving a wheel out is instant and costs little when wr
 from collections.abc import Sequence
 
 from .all_four import JUMP_KPH, AllFour
+from .clamp import clamp
 from .envelope import Breach
 from .evidence import Evidence
 from .held_lie import HeldLie
@@ -68,7 +69,10 @@ class Trust:
             self.leap.begin(now, step_s if step_s > self.period_s else self.period_s)
 
         all_four, known = self.all_four, self.all_distrusted_s > CLEAR_S
-        self.all_distrusted_s = self.all_distrusted_s + self.period_s if mask == ALL_FOUR else 0.0
+        # It fades, since with a message for each axle a lie on all four ends over two updates.
+        if mask == ALL_FOUR or self.all_distrusted_s:
+            more_s = self.period_s if mask == ALL_FOUR else -2 * self.period_s
+            self.all_distrusted_s = clamp(self.all_distrusted_s + more_s, 0.0, 2 * CLEAR_S)
         if self.physics and (all_four.watching or abs(now[0] - last[0]) > JUMP_KPH or abs(now[2] - last[2]) > JUMP_KPH):
             if all_four.step(now, last, max(step_s, self.period_s), self.alarm and mask > 0, known):
                 self.model_is_misled, self.all_four_check = True, "jump"
@@ -100,6 +104,7 @@ class Trust:
             or evidence.certainty_logit_s
             or evidence.doubt_s
             or all_four.watching
+            or self.all_distrusted_s
             or self.held_lie.mask
             or self.leap.mask
         )

@@ -1,8 +1,11 @@
 import json
 import re
+import subprocess
+import sys
 from itertools import islice
 
 import pytest
+from log_writers import WRITERS
 
 from canwarden.bench.simulator import DBC_PATH, WHEEL_SIGNALS, simulate_drive
 from canwarden.edge.bundle import SHIPPED_PATH, open_bundle
@@ -59,3 +62,11 @@ def test_bad_input_is_one_line_and_leaves_nothing(canwarden, tmp_path, monkeypat
     error = canwarden("init", "--dbc", DBC_PATH, "--out", "car", *arguments, exit_code=1).stderr
     assert message in error and error.count("\n") == 1
     assert [path.name for path in tmp_path.iterdir()] == ["other.log"]
+
+
+def test_the_command_reads_mf4_after_hiding_asammdf_from_cantools(tmp_path):
+    pytest.importorskip("asammdf")
+    WRITERS["python-can.mf4"](tmp_path / "drive.mf4", list(simulate_drive(5, 5).frames()))
+    command = ["init", "--dbc", DBC_PATH, tmp_path / "drive.mf4", "--out", tmp_path / "car"]
+    subprocess.run([sys.executable, "-m", "canwarden", *command], check=True)
+    assert open_bundle(tmp_path / "car").section("wheels")["period_s"] == pytest.approx(0.01, rel=0.05)

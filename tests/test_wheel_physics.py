@@ -10,6 +10,7 @@ from canwarden.bench.simulator import random_car, simulate_drive
 from canwarden.edge.leap import Leap
 from canwarden.edge.tether import Tether
 from canwarden.edge.turn import from_centre, to_centre
+from canwarden.edge.wheel_review import spread
 
 STEP_S = 0.05
 
@@ -91,3 +92,10 @@ def test_each_wheel_gives_back_the_speed_at_the_centre():
         wheels_kph = from_centre(speed_kph, share * speed_kph, 1.7)
         centred = [to_centre(wheel, kph, share * speed_kph, 1.7) for wheel, kph in enumerate(wheels_kph)]
         assert centred == pytest.approx([speed_kph] * 4)
+
+
+@pytest.mark.parametrize("updates", range(1, 12))
+def test_each_job_of_a_review_runs_once_in_order_and_no_update_bears_more_than_its_share(updates):
+    turns = spread("abcde", updates)
+    assert len(turns) == updates and "".join(map("".join, turns)) == "abcde" and turns[-1][-1] == "e"
+    assert max(map(len, turns)) == -(-5 // updates)

@@ -6,6 +6,9 @@ from wheel_tools import cruise, during, forged, scan, wheel_frames
 
 from canwarden.bench.sim_wheels import Chassis
 from canwarden.bench.simulator import simulate_drive
+from canwarden.edge.all_four import AllFour
+from canwarden.edge.held_lie import HeldLie
+from canwarden.edge.wheel_config import RIGHT
 
 
 @pytest.mark.parametrize("mask", range(1, 16))
@@ -76,3 +79,20 @@ def test_clean_driving_is_silent(scenario):
     result = scan(wheel_frames(simulate_drive(11, 300, scenario)))
     assert result.events == []
     assert set(result.states[result.times_s > result.times_s[0] + 1]) <= {"ok", "suspect"}
+
+
+def test_a_turn_that_follows_a_lie_is_not_taken_for_its_return():
+    held, before = HeldLie(), (10.0, 12.5, 10.0, 12.5)
+    for _ in range(50):
+        held.step(RIGHT, True, before, before, 0.01)
+    assert held.mask == RIGHT
+    for gap_kph in np.linspace(1.0, 2.5, 100).tolist():
+        now = (10.0, 10 + gap_kph, 10.0, 10 + gap_kph)
+        assert not held.step(0, False, now, before, 0.01)
+        before = now
+
+
+def test_three_wheels_that_drop_while_the_fourth_hops_are_not_all_four():
+    all_four = AllFour()
+    all_four.step((0.0, 0.0, 0.0, 52.0), (50.0, 50.0, 53.0, 54.0), 0.015, False, False)
+    assert not all_four.watching

@@ -37,10 +37,10 @@ def feature_sequence(ticks: tf.Tensor, constants: tf.Tensor) -> tf.Tensor:
     """[drive, WINDOW + update, wheel] to [update, drive, feature], with gradients."""
     wheels, window = tf.transpose(ticks, (2, 1, 0)), features.WINDOW
     now, last, old = map(tf.unstack, (wheels[:, window:], wheels[:, window - 1 : -1], wheels[:, :-window]))
-    excess = features.front_excess(lambda a, b: tf.sqrt(a * a + b * b + 1e-3), tf.identity, now, constants[:, 1])
+    left, right = features.front_excess(lambda a, b: tf.sqrt(a * a + b * b + 1e-3), tf.identity, now, constants[:, 1])
     gap, change, stir, level = map(_Indexed, features.curves(keras.ops))
     period = tf.broadcast_to(features.period_feature(keras.ops, constants[:, 0]), tf.shape(now[0]))
-    return tf.stack(features.features(gap, change, stir, level, now, last, old, *excess, period), -1)
+    return tf.stack(features.features(gap, change, stir, level, now, last, old, left, right, period), -1)
 
 
 def _unfold(shared: tf.Tensor) -> tf.Tensor:
