@@ -29,8 +29,8 @@ VIRTUAL = ["-i", "virtual", "-c", "car"]
 
 
 def test_run_imports_only_the_runtime():
-    script = "import sys; from canwarden.cli.main import cli; cli(standalone_mode=False)\n"
-    script += "print(*filter(sys.modules.get, sys.modules))"
+    script = "import atexit, sys; from canwarden.cli.main import main\n"
+    script += "atexit.register(lambda: print(*filter(sys.modules.get, sys.modules))); main()"
     done = subprocess.run([sys.executable, "-c", script, *RUN, *VIRTUAL], capture_output=True, text=True, check=True)
     modules = done.stdout.split()
     ours = {name.split(".")[1] for name in modules if name.startswith("canwarden.")}
