@@ -13,6 +13,7 @@ SMOOTHED_FROM_KPH = 3.0
 SPIN_RISE_KPH_PER_S = 8.0
 # Between these, a leading axle's weight fades to nothing. With a switch, a small lie could move the speed far.
 PULL_KPH_PER_S, LEAD_KPH = (1.5, 4.0), (1.0, 3.0)
+TYRES_SHARE = 0.015  # of the speed, by which an axle may lead with no slip at all
 SPIN_FADE_S = 0.3
 DRIVEN_SHARE = 0.7
 _DRIVEN_WHEELS = {"front": FRONT, "rear": REAR, "all": 0, "unknown": 0}
@@ -156,10 +157,11 @@ class Recovery:
         front_spin = rear_spin = 0.0
         if self.pull_kph_per_s > PULL_KPH_PER_S[0]:
             pulling = _share(self.pull_kph_per_s, PULL_KPH_PER_S)
+            rolling_kph = slower_kph * (1 + TYRES_SHARE)
             if front_kph > rear_kph and self.driven != REAR:
-                front_spin = pulling * _share(front_kph + abs(fl - fr) / 2 - rear_kph, LEAD_KPH)
+                front_spin = pulling * _share(front_kph + abs(fl - fr) / 2 - rolling_kph, LEAD_KPH)
             elif rear_kph > front_kph and self.driven != FRONT:
-                rear_spin = pulling * _share(rear_kph + abs(rl - rr) / 2 - front_kph, LEAD_KPH)
+                rear_spin = pulling * _share(rear_kph + abs(rl - rr) / 2 - rolling_kph, LEAD_KPH)
         # A hopping axle touches the road's speed between hops.
         self.front_spin = 0.0 if rear_spin else clamp(self.front_spin - step_s / SPIN_FADE_S, front_spin, 1.0)
         self.rear_spin = 0.0 if front_spin else clamp(self.rear_spin - step_s / SPIN_FADE_S, rear_spin, 1.0)

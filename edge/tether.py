@@ -31,7 +31,8 @@ def _slip_kph(own_kph: Sequence[float], step_s: float, ahead: bool, free: bool) 
     if rate <= 0:
         slip_kph = BRAKING_SLIP * kph * -rate * (1 / 2 if ahead else 1)
     elif ahead and not free:
-        slip_kph = PULLING_SLIP * kph * rate + SPIN_S * max(rate - SPINNING_FROM_KPH_PER_S, 0.0)
+        drag_kph_per_s = (kph / 100) ** 2  # which the driven wheels also pull against
+        slip_kph = PULLING_SLIP * kph * (rate + drag_kph_per_s) + SPIN_S * max(rate - SPINNING_FROM_KPH_PER_S, 0.0)
     else:
         slip_kph = PULLING_SLIP * kph * rate / 6
     # A wheel that spins or locks shakes, and is under force. One that only shakes is on a rough road.
