@@ -20,6 +20,7 @@ SLIDING_BUDGET_S = 6.0  # the longest ABS stop or wheelspin that is excused
 SLIDING_KPH_PER_S = 2.0
 SLIDING_SHAKE_KPH = 0.7
 FLOOR_KPH = 4.0  # some sensors read zero up to about here
+SKID_KPH = 0.8  # between the sides, beyond what grip allows
 CIRCLES = 3.0  # in one direction, above the speed of a car park
 GRAVITY_KPH_PER_S = 35.3
 UNEXPLAINED_KPH = 6.0
@@ -92,7 +93,7 @@ class Envelope:
         self.slip_kph = slip
         twist_limit = straight + 0.5 * slip + 0.15 * turning
         axle_limit = 1.8 + 0.022 * speed_kph + slip + 0.15 * turning
-        side_limit = straight + widest_lateral_kph(speed_kph)
+        side_limit = straight + SKID_KPH + widest_lateral_kph(speed_kph)
         self.circles = self.circles + step_s * side / 36 if speed_kph > 35 and turning > straight else 0.0
         if abs(self.circles) > CIRCLES:
             side_limit = straight
