@@ -36,7 +36,7 @@ def default_weights(driven: str) -> dict[str, list[list[float]]]:
 
 
 class Recovery:
-    """`speed` runs at every update, so the weights and the turn's correction are worked out ahead, in `track`."""
+    """`speed` runs at every update, so the weights and the turn's correction are worked out ahead, in `follow_spin`."""
 
     def __init__(self, config: WheelConfig) -> None:
         self.wheelbase_per_track = config.wheelbase_per_track
