@@ -20,6 +20,7 @@ SLIDING_BUDGET_S = 6.0  # the longest ABS stop or wheelspin that is excused
 SLIDING_KPH_PER_S = 2.0
 SLIDING_SHAKE_KPH = 0.7
 FLOOR_KPH = 4.0  # some sensors read zero up to about here
+PULLING_SLIP, BRAKING_SLIP = 0.003, 0.001  # shares of the speed, for each km/h a second
 SKID_KPH = 0.8  # between the sides, beyond what grip allows
 CIRCLES = 3.0  # in one direction, above the speed of a car park
 GRAVITY_KPH_PER_S = 35.3
@@ -89,7 +90,7 @@ class Envelope:
         self.effort_kph_per_s = effort = clamp(abs(acceleration_kph_per_s), self.effort_kph_per_s * (1 - step_s), inf)
 
         # Tyres differ by a share of the speed, and slip grows with the force on them.
-        turning, slip, straight = abs(side), 0.003 * speed_kph * effort, 1.5 + 0.01 * speed_kph
+        turning, slip, straight = abs(side), PULLING_SLIP * speed_kph * effort, 1.5 + 0.01 * speed_kph
         self.slip_kph = slip
         twist_limit = straight + 0.5 * slip + 0.15 * turning
         axle_limit = 1.8 + 0.022 * speed_kph + slip + 0.15 * turning

@@ -9,14 +9,13 @@ from collections.abc import Sequence
 from itertools import islice
 from math import dist
 
-from .envelope import FLOOR_KPH, Breach
+from .envelope import BRAKING_SLIP, FLOOR_KPH, PULLING_SLIP, Breach
 from .wheel_config import ALL_FOUR
 
 AVERAGE_S = 2.0
 LIMIT_KPH, LIMIT_SHARE, LIMIT_PER_TURN = 1.7, 0.006, 0.0025
 NEAR_KPH = 1.0  # up to here, slip is not worth working out
 OWN_LOOKS, SLIP_FADE_S = 10, 0.7
-PULLING_SLIP, BRAKING_SLIP = 0.003, 0.001  # shares of the speed, for each km/h a second
 SPINNING_FROM_KPH_PER_S, SPIN_S = 7.0, 0.25
 NOISE_KPH, NOISE_SHARE = 0.25, 0.004
 SLIDING_KPH_PER_S, SLIP_PER_SHAKE = 4.0, 15.0
