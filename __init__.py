@@ -7,7 +7,7 @@ if TYPE_CHECKING:
     from .edge.events import Event
     from .edge.monitor import Monitor, Verdict
     from .firmware_interface.errors import CanwardenError
-    from .firmware_interface.logs import read_log
+    from .firmware_interface.logs.reader import read_log
 
 __all__ = ["CanwardenError", "Event", "Monitor", "Verdict", "read_log"]
 

@@ -1,1 +1,1 @@
-"""Simulator, attack injection, replay, scoring, profiling and reports."""
+"""Testing the product: the simulator, attacks, scoring, reports, bench rigs and profiling."""

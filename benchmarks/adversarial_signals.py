@@ -13,17 +13,17 @@ import numpy as np
 from kia_signals import DRIVING_SIGNALS, ONE_VICTIM, Drive, parser, show
 from signals import TRAINING_SHARE, trained
 
-from canwarden.bench.report_page import Lines, Table, write_page
-from canwarden.bench.signal_search import Budget, attack_signals
-from canwarden.bench.signal_stage import Scene
+from canwarden.bench.reports.page import Lines, Table, write_page
+from canwarden.bench.search.signal_search import Budget, attack_signals
+from canwarden.bench.search.signal_stage import Scene
 from canwarden.edge.interpreter import Int8Model
-from canwarden.edge.signal_features import PAPER_LIMITS
+from canwarden.edge.signals.features import PAPER_LIMITS
 from canwarden.quantize.convert import to_int8
 from canwarden.train.gradient_attacks import METHODS
 from canwarden.train.hardening import Recipe
-from canwarden.train.paper_signals import PaperModel, split
-from canwarden.train.signal_attacks import proposer
-from canwarden.train.signal_chain import as_bundle, paper_windows, train
+from canwarden.train.paper.signals import PaperModel, split
+from canwarden.train.signals.attacks import proposer
+from canwarden.train.signals.chain import as_bundle, paper_windows, train
 
 EPSILONS = (0, 0.1, 0.5, 1, 2, 5, 12, 20)  # in each signal's DBC unit
 PUBLISHED_EPSILONS = {"fgsm": 12, "bim": 5}

@@ -18,7 +18,7 @@ import cantools
 import numpy as np
 from ai_edge_litert.interpreter import Interpreter
 
-from canwarden.edge.published_recovery import make_recovery
+from canwarden.edge.wheels.published_recovery import make_recovery
 
 STEPS = 90
 CLASS_MASKS = (0, 1, 2, 4, 8, 3, 5, 9, 6, 10, 12, 7, 11, 13, 14)

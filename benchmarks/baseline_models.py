@@ -16,7 +16,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from canwarden.train.paper_wheels import Settings, build_model
+from canwarden.train.paper.wheels import Settings, build_model
 
 
 def median_us(call, calls: int) -> float:

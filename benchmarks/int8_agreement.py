@@ -13,15 +13,15 @@ import numpy as np
 import tensorflow as tf
 from slow_lies import real_scenes
 
-from canwarden.bench.evaluate_sources import on_simulated_car, simulated_sources
-from canwarden.bench.inject import inject, plan_attacks
-from canwarden.bench.wheel_stage import Scene
+from canwarden.bench.attacks.inject import inject, plan_attacks
+from canwarden.bench.attacks.sources import on_simulated_car, simulated_sources
+from canwarden.bench.search.wheel_stage import Scene
 from canwarden.calibrate.wheel_bundle import open_model
-from canwarden.edge import features
 from canwarden.edge.interpreter import Int8Model
-from canwarden.train.wheel_attacks import float_twin
-from canwarden.train.wheel_data import with_window
-from canwarden.train.wheel_model import STATE_SIZE, feature_sequence
+from canwarden.edge.wheels import features
+from canwarden.train.wheels.attacks import float_twin
+from canwarden.train.wheels.data import with_window
+from canwarden.train.wheels.model import STATE_SIZE, feature_sequence
 
 KINDS = ("additive", "random", "drift", "held", "freeze", "creep")
 

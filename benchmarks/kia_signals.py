@@ -5,12 +5,12 @@ from bisect import bisect_left
 from collections.abc import Sequence
 from pathlib import Path
 
-from canwarden.bench.report_page import Table
+from canwarden.bench.reports.page import Table
 from canwarden.edge.detector import ignore
 from canwarden.firmware_interface.dbc import load_dbc
 from canwarden.firmware_interface.frames import Frame
-from canwarden.firmware_interface.logs import read_log
-from canwarden.train.signal_request import Prepared, prepare
+from canwarden.firmware_interface.logs.reader import read_log
+from canwarden.train.signals.request import Prepared, prepare
 
 _MESSAGES = {
     "EMS11": "TQ_COR_STAT TQI_ACOR N TQI TQFR VS",

@@ -9,12 +9,12 @@ import keras
 import numpy as np
 from kia_signals import ONE_VICTIM, Drive, between, parser, show
 
-from canwarden.bench.inject import Attack, inject, signal_target
-from canwarden.bench.report_page import Table
-from canwarden.bench.scoring_run import run_engine
+from canwarden.bench.attacks.inject import Attack, inject, signal_target
+from canwarden.bench.attacks.run import run_engine
+from canwarden.bench.reports.page import Table
 from canwarden.train.hardening import Recipe
-from canwarden.train.paper_signals import PaperModel, split
-from canwarden.train.signal_chain import as_bundle, paper_windows, train
+from canwarden.train.paper.signals import PaperModel, split
+from canwarden.train.signals.chain import as_bundle, paper_windows, train
 
 PUBLISHED = {"adam": "99.47", "rmsprop": "98.42", "adagrad": "73.16", "sgd": "64.74"}
 WINDOW_S, LEAD_IN_S = 10, 3

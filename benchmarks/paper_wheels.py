@@ -10,9 +10,9 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from canwarden.bench.evaluate import CLEAN, evaluate_injected
-from canwarden.bench.evaluate_sources import on_simulated_car, simulated_sources, with_wheel_settings
-from canwarden.bench.inject import PAPER_KINDS
+from canwarden.bench.attacks.inject import PAPER_KINDS
+from canwarden.bench.attacks.sources import on_simulated_car, simulated_sources, with_wheel_settings
+from canwarden.bench.scoring.evaluate import CLEAN, evaluate_injected
 from canwarden.edge.bundle import SHIPPED_PATH, open_bundle, write_bundle
 
 RUN_S = 31.0
@@ -28,7 +28,7 @@ PUBLISHED_ERROR = {
 def paper_bundle(path, options):
     if path.exists():
         return open_bundle(path)
-    from canwarden.train.paper_wheels import train_paper
+    from canwarden.train.paper.wheels import train_paper
 
     record, files = train_paper(options.seed, options.cell, options.search, options.epochs)
     shipped = open_bundle(SHIPPED_PATH)

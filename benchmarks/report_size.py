@@ -12,10 +12,10 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-from canwarden.bench.demo import SECONDS, run_demo
-from canwarden.bench.report_drive import DriveReport
-from canwarden.bench.report_rows import read_rows
+from canwarden.bench.reports.drive import DriveReport
+from canwarden.bench.reports.rows import read_rows
 from canwarden.edge.events import Event
+from canwarden.scan.demo import SECONDS, run_demo
 
 MINUTES = (1, 60, 600)
 FLAGS = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"

@@ -12,12 +12,12 @@ from collections import defaultdict
 from dataclasses import replace
 from pathlib import Path
 
-from canwarden.bench.inject import plan_attacks, wheel_targets
-from canwarden.bench.scoring import Score, score
-from canwarden.bench.scoring_run import run_attacked
+from canwarden.bench.attacks.inject import plan_attacks, wheel_targets
+from canwarden.bench.attacks.run import run_attacked
+from canwarden.bench.scoring.score import Score, score
 from canwarden.calibrate.reference import read_reference_csv
 from canwarden.calibrate.wheel_bundle import Calibration, open_model, write_wheel_bundle
-from canwarden.firmware_interface.logs import read_log
+from canwarden.firmware_interface.logs.reader import read_log
 
 RULES = {
     "weighted": "ours",

@@ -12,15 +12,15 @@ from pathlib import Path
 import numpy as np
 from kia_signals import DRIVING_SIGNALS, Drive, parser, show
 
-from canwarden.bench.inject import plan_attacks, signal_target
-from canwarden.bench.inject_plan import LEAST_SHARE
-from canwarden.bench.report_page import Table
-from canwarden.bench.scoring import Score, detector_steps, score, score_alarm
-from canwarden.bench.scoring_run import run_attacked, run_engine
+from canwarden.bench.attacks.inject import plan_attacks, signal_target
+from canwarden.bench.attacks.plan import LEAST_SHARE
+from canwarden.bench.attacks.run import run_attacked, run_engine
+from canwarden.bench.reports.page import Table
+from canwarden.bench.scoring.score import Score, detector_steps, score, score_alarm
 from canwarden.edge.bundle import open_bundle
-from canwarden.edge.signal_config import SignalConfig
+from canwarden.edge.signals.config import SignalConfig
 from canwarden.train.hardening import Recipe
-from canwarden.train.signal_bundle import save, summary
+from canwarden.train.signals.bundle import save, summary
 
 TRAINING_SHARE = 0.7
 KINDS = ("noise", "plateau", "drift", "playback", "wave", "suppress", "flooding")
@@ -29,7 +29,7 @@ KINDS = ("noise", "plateau", "drift", "playback", "wave", "suppress", "flooding"
 def trained(drive, path, seed):
     if path and path.exists():
         return open_bundle(path)
-    from canwarden.train import signal_chain
+    from canwarden.train.signals import chain as signal_chain
 
     began_s = time.process_time()
     parts = signal_chain.train(drive.prepare("default", TRAINING_SHARE), recipe=None, seed=seed)
@@ -73,7 +73,7 @@ def float_lstm_us():
     import tensorflow as tf
     from ai_edge_litert.interpreter import Interpreter
 
-    from canwarden.train.paper_signals import PaperModel
+    from canwarden.train.paper.signals import PaperModel
 
     model = PaperModel(20).deployed()
     call = tf.function(lambda x: model({"x": x})).get_concrete_function(tf.TensorSpec((1, 100, 20)))

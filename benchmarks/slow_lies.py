@@ -16,13 +16,13 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from canwarden.bench.evaluate_output import aligned
-from canwarden.bench.evaluate_sources import on_simulated_car, simulated_sources, with_wheel_settings
-from canwarden.bench.simulator import DBC_PATH, simulate_drive
-from canwarden.bench.wheel_slow_lies import sweep_slow_lies
-from canwarden.bench.wheel_stage import Scene
+from canwarden.bench.attacks.sources import on_simulated_car, simulated_sources, with_wheel_settings
+from canwarden.bench.scoring.output import aligned
+from canwarden.bench.search.wheel_slow_lies import sweep_slow_lies
+from canwarden.bench.search.wheel_stage import Scene
+from canwarden.bench.sim.drive import DBC_PATH, simulate_drive
 from canwarden.calibrate.wheel_bundle import Calibration, open_model, write_wheel_bundle
-from canwarden.firmware_interface.logs import read_log, write_log
+from canwarden.firmware_interface.logs.reader import read_log, write_log
 
 if sys.version_info >= (3, 11):
     import tomllib

@@ -22,18 +22,18 @@ from pathlib import Path
 
 import can
 
-from canwarden.bench.evaluate_sources import Source
-from canwarden.bench.inject import inject
-from canwarden.bench.replay_drive import choose_attacks
-from canwarden.bench.simulator import simulate_drive
+from canwarden.bench.attacks.inject import inject
+from canwarden.bench.attacks.sources import Source
+from canwarden.bench.rig.replay_drive import choose_attacks
+from canwarden.bench.sim.drive import simulate_drive
 from canwarden.edge.bundle import open_bundle
-from canwarden.edge.clips import BEFORE_S
+from canwarden.edge.live.clips import BEFORE_S
 from canwarden.edge.trips import read_trips
-from canwarden.firmware_interface.link_state import inspect_link
-from canwarden.firmware_interface.logs import read_log, write_log
-from canwarden.firmware_interface.slcan import frame_line
+from canwarden.firmware_interface.links.slcan import frame_line
+from canwarden.firmware_interface.links.state import inspect_link
+from canwarden.firmware_interface.logs.reader import read_log, write_log
 
-TESTS = Path(__file__).resolve().parents[1] / "tests"
+TESTS = Path(__file__).resolve().parents[1] / "tests/support"
 FRAMES_PER_S, DRIVE_FRAMES_PER_S = 4500, 300  # the first is eight-byte frames at 500 kbit/s
 FILLER_KEY, MOST_FILLERS = 0x300, 60
 MOST_MB, MOST_GROWTH_MB = 80, 2

@@ -21,13 +21,13 @@ import baseline
 import numpy as np
 from speed_logs import looped, source, whole_bus
 
-from canwarden.bench.profile import Pipeline, accuracy, frozen_heap, machine
-from canwarden.bench.profile_timing import Process, spread, time_process, time_updates
-from canwarden.bench.profile_workload import first_seconds
+from canwarden.bench.profile.measure import Pipeline, accuracy, frozen_heap, machine
+from canwarden.bench.profile.timing import Process, spread, time_process, time_updates
+from canwarden.bench.profile.workload import first_seconds
 from canwarden.edge.bundle import SHIPPED_PATH, open_bundle
-from canwarden.edge.wheel_config import WheelConfig
+from canwarden.edge.wheels.config import WheelConfig
 from canwarden.firmware_interface.frames import EXTENDED_FLAG
-from canwarden.firmware_interface.logs import write_log
+from canwarden.firmware_interface.logs.reader import write_log
 
 HERE = Path(__file__).parent
 DRIVE_S = 300

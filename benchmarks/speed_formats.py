@@ -17,9 +17,9 @@ import can
 from speed_logs import looped, source, whole_bus
 
 from canwarden.edge.bundle import SHIPPED_PATH, open_bundle
-from canwarden.firmware_interface.logs import read_log
+from canwarden.firmware_interface.logs.reader import read_log
 
-sys.path.append(str(Path(__file__).resolve().parents[1] / "tests"))
+sys.path.append(str(Path(__file__).resolve().parents[1] / "tests/support"))
 from log_writers import WRITERS
 
 

@@ -7,15 +7,15 @@ from itertools import count, islice
 from pathlib import Path
 from typing import NamedTuple
 
-from canwarden.bench.inject import inject, plan_attacks, survey, wheel_targets
-from canwarden.bench.profile_workload import Workload, first_seconds
-from canwarden.bench.simulator import simulate_drive
+from canwarden.bench.attacks.inject import inject, plan_attacks, survey, wheel_targets
+from canwarden.bench.profile.workload import Workload, first_seconds
+from canwarden.bench.sim.drive import simulate_drive
 from canwarden.edge.bundle import Bundle
 from canwarden.edge.detector import Sinks
 from canwarden.edge.engine import Engine
-from canwarden.edge.wheel_config import WheelConfig
+from canwarden.edge.wheels.config import WheelConfig
 from canwarden.firmware_interface.frames import Frame
-from canwarden.firmware_interface.logs import read_log
+from canwarden.firmware_interface.logs.reader import read_log
 
 SEED = 8
 # Ids and periods that bring the simulated bus to 2,000 frames a second, half the load of a 500 kbit/s bus.

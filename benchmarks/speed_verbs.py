@@ -12,7 +12,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from canwarden.bench.profile_timing import time_process
+from canwarden.bench.profile.timing import time_process
 from canwarden.edge.bundle import open_bundle
 
 HERE = Path(__file__).resolve().parent

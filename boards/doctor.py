@@ -12,17 +12,18 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..bench.record_probe import only_diagnostics
+from ..bench.rig.record_probe import only_diagnostics
 from ..edge.bundle import Bundle, open_bundle
 from ..edge.detector import Row, Sinks
 from ..edge.engine import Engine
 from ..edge.events import Event
-from ..edge.reference import open_model
+from ..edge.registry import detector_class
+from ..edge.self_check import open_model
 from ..firmware_interface.errors import CanwardenError
 from ..firmware_interface.frames import key_text
-from ..firmware_interface.link import ACK_HINT, LinkRequest, LinkSettings, link_settings, open_link
-from ..firmware_interface.link_socketcan import BITRATE_TOLERANCE
-from ..firmware_interface.link_state import LinkState, inspect_link, setup_commands
+from ..firmware_interface.links.link import ACK_HINT, LinkRequest, LinkSettings, link_settings, open_link
+from ..firmware_interface.links.socketcan import BITRATE_TOLERANCE
+from ..firmware_interface.links.state import LinkState, inspect_link, setup_commands
 from .installer import BOOT_PATH, CURRENT_PATH, MANIFEST
 from .units import MONITOR_UNIT
 
@@ -220,7 +221,7 @@ class Doctor:
                 times_s, period_s = self.arrivals_s.get(key, []), _period_s(self.bundle, name, key)
                 if not times_s:
                     raise CanwardenError(f"the bundle's frame {key_text(key)} never arrives, and {known}: {remedy}")
-                if name == "wheels" and self.rows:  # a multiplexed message takes several frames for one update
+                if detector.gives_speed and self.rows:  # a multiplexed message takes several frames for one update
                     times_s = [row[0] for row in self.rows if row[1] != "stale"]
                 if len(times_s) < FEWEST_FRAMES and not (period_s and period_s * FEWEST_FRAMES * 2 < self.seconds):
                     seen.append(f"{key_text(key)} arrives")
@@ -234,14 +235,15 @@ class Doctor:
                 seen.append(f"{key_text(key)} at {rate_hz:.0f} Hz{'' if period_s else ' (the bundle expects no rate)'}")
         if alarm := next((event for event in self.events if event.kind == "attack"), None):
             raise CanwardenError(f"its frames raise an alarm ({alarm.reason}): unless this is an attack, {remedy}")
-        if "wheels" in self.engine.detectors and all(row[3] is None for row in self.rows):
+        if self.engine.gives_speed and all(row[3] is None for row in self.rows):
             raise CanwardenError(f"the wheel frames give no speed (too short, or marked invalid): {remedy}")
         return f"{', '.join(dict.fromkeys(seen))}; {known}"
 
     def model(self) -> str:
         if self.bundle_error or not self.bundle:
             raise CanwardenError(f"the bundle or its model is damaged or missing: {self.bundle_error}")
-        checked = {name: open_model(self.bundle, name, self.interpreter, steps=None) for name in self.bundle.detectors}
+        names = [name for name in self.bundle.detectors if detector_class(name).has_model]
+        checked = {name: open_model(self.bundle, name, self.interpreter, steps=None) for name in names}
         return "; ".join(
             f"{name} on {model.interpreter_name}: {agreement}" for name, (model, agreement) in checked.items()
         )

@@ -14,7 +14,7 @@ from tqdm import tqdm
 from ..edge.bundle import open_bundle
 from ..edge.detector import Sinks
 from ..edge.engine import Engine
-from ..edge.reference import open_model
+from ..edge.self_check import open_model
 from ..firmware_interface.errors import CanwardenError
 from ..firmware_interface.files import refuse_overwriting_inputs
 from .catalog import Board

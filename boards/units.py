@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..firmware_interface.link_socketcan import QUEUE_BYTES
+from ..firmware_interface.links.socketcan import QUEUE_BYTES
 from .catalog import Board
 from .channels import Channel, with_role
 from .installer import (

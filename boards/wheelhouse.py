@@ -23,7 +23,6 @@ from ..firmware_interface.errors import CanwardenError
 PACKAGE_PATH = Path(__file__).parent.parent
 # An editable install's package folder is the whole checkout, so name what belongs to the package.
 PACKAGE_PARTS = ("__init__.py", "__main__.py", "py.typed")
-PACKAGE_FOLDERS = ("firmware_interface", "edge", "bench", "calibrate", "quantize", "train", "boards", "cli")
 HOST_ONLY = ("plotly", "pyyaml")  # for writing reports and flashing cards
 OLDEST_GLIBC_MINOR, NEWEST_GLIBC_MINOR = 17, 31  # JetPack 6, the oldest system that we name, has 2.35
 
@@ -35,7 +34,9 @@ def _board_requirements() -> list[Requirement]:
 
 def _package_files() -> Iterator[tuple[str, bytes]]:
     paths = [PACKAGE_PATH / name for name in PACKAGE_PARTS]
-    paths += [path for folder in PACKAGE_FOLDERS for path in (PACKAGE_PATH / folder).rglob("*") if path.is_file()]
+    paths += [
+        path for marker in PACKAGE_PATH.glob("*/__init__.py") for path in marker.parent.rglob("*") if path.is_file()
+    ]
     for path in paths:
         inside = path.relative_to(PACKAGE_PATH)
         if not any(part == "__pycache__" or part.startswith(".") for part in inside.parts):

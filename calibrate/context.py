@@ -7,9 +7,9 @@ from functools import partial
 import numpy as np
 
 from ..bench.series import Series, to_values
-from ..edge.recovery import BRAKING_KPH_PER_S
-from ..edge.turn import TRACK_M
-from ..edge.wheel_config import ContextSignal
+from ..edge.wheels.config import ContextSignal
+from ..edge.wheels.recovery import BRAKING_KPH_PER_S
+from ..edge.wheels.turn import TRACK_M
 from ..firmware_interface.dbc import Dbc
 from ..firmware_interface.signals import SignalSpec
 from .recording import Updates, sampled

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from ..edge.turn import to_centre
+from ..edge.wheels.turn import to_centre
 from .recording import Updates
 
 STEADY_KPH_S = (1.5, 4.0)  # a driven tyre slips by under 0.3% below the first; the second is the fall-back

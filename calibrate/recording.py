@@ -10,7 +10,7 @@ from tqdm import tqdm
 
 from ..bench.series import Series, held, read_raw_series, to_values
 from ..firmware_interface.frames import Frame
-from ..firmware_interface.logs import read_log
+from ..firmware_interface.logs.reader import read_log
 from ..firmware_interface.signals import SignalSpec
 
 MAX_FRAMES = 1_200_000  # of the messages that we read, in all logs: about half an hour, in 400 MB

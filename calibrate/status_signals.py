@@ -5,7 +5,7 @@ import re
 import numpy as np
 
 from ..bench.series import Series
-from ..edge.wheel_config import Counter
+from ..edge.wheels.config import Counter
 from ..firmware_interface.dbc import Dbc
 from ..firmware_interface.signals import SignalSpec
 from .recording import GAP_S, Updates, sampled

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..bench.inject import plan_attacks, wheel_targets
-from ..bench.scoring import Score, score, score_alarm
-from ..bench.scoring_run import run_attacked, run_engine
+from ..bench.attacks.inject import plan_attacks, wheel_targets
+from ..bench.attacks.run import run_attacked, run_engine
+from ..bench.scoring.score import Score, score, score_alarm
 from ..edge.bundle import Bundle
-from ..edge.wheel_config import WheelConfig
+from ..edge.wheels.config import WheelConfig
 from .recording import Recording, Updates
 
 KINDS = ("additive", "drift", "majority", "small", "zero", "gain", "all-four", "freeze", "random")

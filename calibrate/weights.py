@@ -4,8 +4,8 @@ from itertools import combinations
 
 import numpy as np
 
-from ..edge.recovery import default_weights
-from ..edge.wheel_config import CLASS_MASKS
+from ..edge.wheels.config import CLASS_MASKS
+from ..edge.wheels.recovery import default_weights
 from .geometry import centred_kph
 from .recording import Updates
 

@@ -10,7 +10,7 @@ import numpy as np
 from ..bench.series import Series, to_values
 from ..edge.bundle import SHIPPED_PATH, Bundle, open_bundle, write_bundle
 from ..edge.detector import ignore
-from ..edge.wheel_config import WheelConfig
+from ..edge.wheels.config import WheelConfig
 from ..firmware_interface.dbc import Dbc, load_dbc
 from ..firmware_interface.errors import CanwardenError
 from ..firmware_interface.frames import key_text

@@ -6,13 +6,13 @@ from typing import Any
 import click
 
 from .list_options import WithLists
-from .options import PATH, bundle_option, interpreter_option, notice, seed_option
+from .options import DETECTOR, PATH, bundle_option, interpreter_option, notice, seed_option
 
 
 @click.command("attack", cls=WithLists)
 @click.argument("log", type=PATH, required=False)
 @bundle_option
-@click.option("--detector", type=click.Choice(["wheels", "signals"]), help="Which, if the bundle has both.")
+@click.option("--detector", type=DETECTOR, help="Which, if the bundle has both.")
 @click.option(
     "--aim",
     type=click.Choice(["hide", "blame", "false-alarm"]),
@@ -47,9 +47,9 @@ def command(log: Path | None, bundle_path: Path, as_json: bool, **options: Any) 
 
     from ..edge.bundle import open_bundle
     from ..firmware_interface.files import refuse_overwriting_inputs
-    from ..train.attack_request import Request, attack
+    from ..train.attack_request import AttackRequest, attack
 
-    request = Request(**options)
+    request = AttackRequest(**options)
     refuse_overwriting_inputs([request.out, request.labels], [log, bundle_path])
     results = attack(open_bundle(bundle_path), log, request, notice)
     if as_json:

@@ -54,14 +54,14 @@ def command(
 
     With no --channel it needs no hardware, and uses python-can's virtual bus. It exits 1 if a check fails.
     """
-    from ..bench.bench_test import DEFAULT_KINDS, Limits, choose_wiring, run_bench
-    from ..bench.bench_test_output import result_text, write_junit, write_report
-    from ..bench.replay_drive import choose_attacks, choose_drive
+    from ..bench.rig.bench_test import DEFAULT_KINDS, Limits, choose_wiring, run_bench
+    from ..bench.rig.bench_test_output import result_text, write_junit, write_report
+    from ..bench.rig.replay_drive import choose_attacks, choose_drive
     from ..edge.bundle import SHIPPED_PATH, open_bundle
-    from ..edge.notify import stop_signals
-    from ..edge.service import favour_latency
+    from ..edge.live.notify import stop_signals
+    from ..edge.live.service import favour_latency
     from ..firmware_interface.files import refuse_overwriting_inputs
-    from ..firmware_interface.link import link_settings
+    from ..firmware_interface.links.link import link_settings
     from ..firmware_interface.verdict_frame import parse_key
 
     if monitor_channel and verdict_channel:

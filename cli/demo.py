@@ -10,6 +10,6 @@ from .options import PATH, interpreter_option
 @interpreter_option
 def command(out: Path, interpreter: str | None) -> None:
     """Attack a simulated drive, and catch the lies with the shipped model."""
-    from ..bench.demo import run_demo
+    from ..scan.demo import run_demo
 
     click.echo("\n".join(run_demo(out, interpreter).lines()))

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from .list_options import WithLists
-from .options import PATH, bundle_option, interpreter_option, notice, seed_option
+from .options import DETECTOR, PATH, bundle_option, interpreter_option, notice, seed_option
 
 _WITH_A_LOG = {"labels", "skip_s", "reference", "channel"}
 _SIMULATED = {"minutes", "clean_hours", "scenario", "random_cars"}
@@ -32,7 +32,7 @@ def _check_options(context: click.Context, log: Path | None) -> None:
 @click.command("evaluate", cls=WithLists)
 @click.argument("log", type=PATH, required=False)
 @bundle_option
-@click.option("--detector", type=click.Choice(["wheels", "signals"]), help="[default: all that the bundle has]")
+@click.option("--detector", type=DETECTOR, help="[default: all that the bundle has]")
 @click.option("--kind", "kinds", multiple=True, metavar="KIND...", help="Attacks, as for inject.  [default: all]")
 @click.option("--signals", multiple=True, metavar="NAME...", help="Attack only these.")
 @click.option("--add", "added", is_flag=True, help="Put the forged frames between the true ones.")
@@ -64,8 +64,8 @@ def command(
     import json
     import shlex
 
-    from ..bench.evaluate_output import to_json, to_text, write_report
-    from ..bench.evaluate_request import Request, evaluate
+    from ..bench.scoring.output import to_json, to_text, write_report
+    from ..bench.scoring.request import EvaluateRequest, evaluate
     from ..edge.bundle import open_bundle
     from ..firmware_interface.files import refuse_overwriting_inputs
 
@@ -76,7 +76,7 @@ def command(
         from ..calibrate.reference import read_reference_csv
 
         options["reference"] = read_reference_csv(reference)
-    evaluation = evaluate(open_bundle(bundle_path), log, Request(**options), notice)
+    evaluation = evaluate(open_bundle(bundle_path), log, EvaluateRequest(**options), notice)
     click.echo(json.dumps(to_json(evaluation), indent=1) if as_json else to_text(evaluation))
     if report:
         write_report(report, evaluation)

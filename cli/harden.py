@@ -5,13 +5,13 @@ from typing import Any
 
 import click
 
-from .options import PATH, force_option, seed_option
+from .options import DETECTOR, PATH, force_option, seed_option
 
 
 @click.command("harden")
 @click.argument("bundle_path", metavar="BUNDLE", type=PATH)
 @click.option("--out", type=PATH, required=True, help="Folder for the new bundle; with --force it may be BUNDLE.")
-@click.option("--detector", type=click.Choice(["wheels", "signals"]), help="[default: all that the bundle has]")
+@click.option("--detector", type=DETECTOR, help="[default: all that the bundle has]")
 @click.option(
     "--recipe",
     "name",

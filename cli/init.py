@@ -43,10 +43,11 @@ def command(
     import shlex
     from dataclasses import replace
 
-    from ..calibrate.describe import table, wheel_entries
+    from ..calibrate.describe import table
     from ..calibrate.trial import run_trial
     from ..calibrate.wheel_bundle import Calibration, open_model, write_wheel_bundle
     from ..edge.bundle import check_destination
+    from ..edge.wheels.describe import wheel_entries
     from ..firmware_interface.files import refuse_overwriting_inputs
 
     check_destination(out, force)

@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from .list_options import WithLists
-from .options import PATH, notice, seed_option
+from .options import DETECTOR, PATH, notice, seed_option
 
 
 @click.command("inject", cls=WithLists)
@@ -14,7 +14,7 @@ from .options import PATH, notice, seed_option
 @click.option("--out", type=PATH, required=True, help="The forged log, in candump's format.")
 @click.option("--labels", type=PATH, help="CSV of the attacks.  [default: beside --out, as NAME.labels.csv]")
 @click.option("--bundle", "bundle_path", type=PATH, help="Forge the signals that this bundle guards.")
-@click.option("--detector", type=click.Choice(["wheels", "signals"]), help="Which, if the bundle has both.")
+@click.option("--detector", type=DETECTOR, help="Which, if the bundle has both.")
 @click.option("--dbc", "dbc_path", type=PATH, help="Instead of a bundle: forge --signals of this DBC.")
 @click.option("--signals", multiple=True, metavar="NAME...", help="The signals to choose from.")
 @click.option(
@@ -47,15 +47,15 @@ def command(
     import shlex
     from collections import Counter
 
-    from ..bench.evaluate_sources import bundle_specs
-    from ..bench.inject_log import inject_log
+    from ..bench.attacks.inject_log import inject_log
+    from ..bench.attacks.sources import bundle_specs
     from ..edge.bundle import open_bundle
     from ..firmware_interface.files import refuse_overwriting_inputs
 
     labels = labels or out.parent / f"{Path(out.name.removesuffix('.gz')).stem}.labels.csv"
     refuse_overwriting_inputs([out, labels], [log, bundle_path, dbc_path])
     if bundle_path and not dbc_path:
-        specs, wheels = bundle_specs(open_bundle(bundle_path), detector, signals)
+        _, specs, wheels = bundle_specs(open_bundle(bundle_path), detector, signals)
     elif dbc_path and signals and not bundle_path:
         from ..firmware_interface.dbc import load_dbc
 

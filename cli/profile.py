@@ -36,8 +36,8 @@ def command(log: Path | None, bundle_path: Path, json_path: Path | None, report:
     import json
     from contextlib import ExitStack
 
-    from ..bench.profile import profile
-    from ..bench.profile_text import profile_lines, write_profile_page
+    from ..bench.profile.measure import profile
+    from ..bench.profile.text import profile_lines, write_profile_page
     from ..edge.bundle import open_bundle
     from ..firmware_interface.files import refuse_overwriting_inputs, replacing
 

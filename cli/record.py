@@ -19,11 +19,11 @@ def command(
     out: Path, ack: bool, dbc_path: Path | None, seconds: float | None, trips: bool, max_disk_mb: float, **link: Any
 ) -> None:
     """Find a bus's bit rate, say what is on it, and record it. It needs no bundle, and only listens."""
-    from ..edge.notify import stop_signals
+    from ..edge.live.notify import stop_signals
 
     with stop_signals() as stop:
-        from ..bench.record import Car, record
-        from ..firmware_interface.link import link_settings
+        from ..bench.rig.record import Car, record
+        from ..firmware_interface.links.link import link_settings
 
         car = None
         if dbc_path:

@@ -36,11 +36,11 @@ def command(
     **link: Any,
 ) -> None:
     """Send LOG, or a simulated drive, onto a bench bus at its true pace. It refuses a bus on which others talk."""
-    from ..bench.replay import replay
-    from ..bench.replay_drive import choose_attacks, choose_drive
+    from ..bench.rig.replay import replay
+    from ..bench.rig.replay_drive import choose_attacks, choose_drive
     from ..edge.bundle import SHIPPED_PATH, open_bundle
-    from ..edge.notify import stop_signals
-    from ..firmware_interface.link import link_settings
+    from ..edge.live.notify import stop_signals
+    from ..firmware_interface.links.link import link_settings
     from ..firmware_interface.verdict_frame import parse_key
 
     settings, bundle = link_settings(**link), open_bundle(bundle_path or SHIPPED_PATH)

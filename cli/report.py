@@ -17,7 +17,7 @@ def command(folder: Path, out: Path) -> None:
 
     from tqdm import tqdm
 
-    from ..bench.report_trips import read_results, write_results
+    from ..bench.reports.trips import read_results, write_results
 
     results = read_results(folder)
     files = len(results.trips[0].rows) if results.drawn else 0

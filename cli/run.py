@@ -4,15 +4,14 @@ from typing import Any
 import click
 
 from .link_options import RATE, SECONDS, ack_option, link_options, max_disk_option, publish_id_option
-from .options import PATH, bundle_option, interpreter_option, notice
+from .options import PATH, bundle_option, interpreter_option, notice, output_options
 
 
 @click.command("run")
 @bundle_option
 @link_options
 @ack_option
-@click.option("--csv", type=PATH, help="Add a row per update to this file; - is standard output.")
-@click.option("--events", type=PATH, help="Add events to this file as JSON Lines; - is standard output.")
+@output_options
 @click.option("--out", type=PATH, help="Folder of trips: each start adds one, with events, health, rows and clips.")
 @max_disk_option
 @click.option("--summary-dir", type=PATH, help="Keep a small, rarely written copy of events and health here.")
@@ -27,8 +26,7 @@ from .options import PATH, bundle_option, interpreter_option, notice
 def command(
     bundle_path: Path,
     ack: bool,
-    csv: Path | None,
-    events: Path | None,
+    outputs: dict[str, Path],
     out: Path | None,
     max_disk_mb: float,
     summary_dir: Path | None,
@@ -42,22 +40,22 @@ def command(
     interpreter: str | None,
     **link: Any,
 ) -> None:
-    """Watch a live bus. It only listens, unless you pass --ack or --publish."""
-    from ..edge.notify import stop_signals
+    """Watch a live bus. It only listens, unless you pass --ack or --publish. Outputs are added to."""
+    from ..edge.live.notify import stop_signals
 
     with stop_signals() as stop:
         import sys
         from contextlib import nullcontext
 
         from ..edge.bundle import open_bundle
-        from ..edge.publish import PublishOptions
-        from ..edge.service import Service, favour_latency
-        from ..edge.service_outputs import OutputOptions
+        from ..edge.live.destinations import OutputOptions
+        from ..edge.live.publish import PublishOptions
+        from ..edge.live.service import Service, favour_latency
         from ..firmware_interface.files import refuse_overwriting_inputs
-        from ..firmware_interface.link import link_settings
+        from ..firmware_interface.links.link import link_settings
         from ..firmware_interface.verdict_frame import parse_key
 
-        refuse_overwriting_inputs([csv, events, out, summary_dir], [bundle_path])
+        refuse_overwriting_inputs([*outputs.values(), out, summary_dir], [bundle_path])
         settings = link_settings(**link)
         publishing = None
         if publish:
@@ -67,14 +65,14 @@ def command(
                 on_watched_bus=allow_watched_bus,
             )
         if panel is None:
-            panel = sys.stderr.isatty() and not (Path("-") in (csv, events) and sys.stdout.isatty())
+            panel = sys.stderr.isatty() and not (Path("-") in outputs.values() and sys.stdout.isatty())
         if panel:
-            from ..edge.panel import live_panel, print_line
+            from ..edge.live.panel import live_panel, print_line
         service = Service(
             open_bundle(bundle_path),
             settings,
             ack=ack,
-            outputs=OutputOptions(csv=csv, events=events, out=out, summary_dir=summary_dir, max_disk_mb=max_disk_mb),
+            outputs=OutputOptions(streams=outputs, out=out, summary_dir=summary_dir, max_disk_mb=max_disk_mb),
             publish=publishing,
             interpreter=interpreter,
             log=print_line if panel else notice,

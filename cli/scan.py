@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..firmware_interface.errors import CanwardenError
-from .options import PATH, bundle_option, interpreter_option, notice
+from .options import PATH, bundle_option, interpreter_option, notice, output_options
 
 if TYPE_CHECKING:
-    from ..bench.scan import Outputs, Summary
     from ..edge.bundle import Bundle
+    from ..scan.one_log import OutputPaths, Summary
 
 ATTACK_EXIT_CODE = 3  # 1 is an error, and 2 a wrong command line
 
@@ -23,9 +23,7 @@ ATTACK_EXIT_CODE = 3  # 1 is an error, and 2 a wrong command line
 @click.command("scan")
 @click.argument("logs", metavar="LOG...", nargs=-1, required=True, type=PATH)
 @bundle_option
-@click.option("--csv", type=PATH, help="Write a row for each update of the wheels.")
-@click.option("--events", type=PATH, help="Write the start and end of each episode, as JSON Lines.")
-@click.option("--scores", type=PATH, help="Write the raw scores: time, the highest, and one for each signal.")
+@output_options
 @click.option("--report", type=PATH, help="Write an HTML page that works offline.")
 @click.option("--fail-on-attack", is_flag=True, help=f"Exit with {ATTACK_EXIT_CODE} if there was an alarm.")
 @click.option("--channel", help="The channel to read in a log that has several, as the log names it.")
@@ -33,9 +31,7 @@ ATTACK_EXIT_CODE = 3  # 1 is an error, and 2 a wrong command line
 def command(
     logs: tuple[Path, ...],
     bundle_path: Path,
-    csv: Path | None,
-    events: Path | None,
-    scores: Path | None,
+    outputs: dict[str, Path],
     report: Path | None,
     fail_on_attack: bool,
     **options: str | None,
@@ -43,12 +39,12 @@ def command(
     """Run logs through the detectors.
 
     LOG is a file in any known format, a folder, or - for a pipe. With several logs or a folder, each output option
-    names a folder. With one log, an output of - is standard output.
+    names a folder.
     """
-    from ..bench.scan import Outputs
     from ..edge.bundle import open_bundle
+    from ..scan.one_log import REPORT
 
-    bundle, outputs = open_bundle(bundle_path), Outputs(csv, events, scores, report)
+    bundle, outputs = open_bundle(bundle_path), outputs | ({REPORT: report} if report else {})
     if len(logs) == 1 and not logs[0].is_dir():
         summaries = [_scan_one(logs[0], bundle, outputs, options)]
     else:
@@ -75,35 +71,35 @@ def _bar(total: int, unit: str) -> Iterator[tuple[Callable[[int], object], Calla
         yield (lambda done: bar.update(done - bar.n)), echo
 
 
-def _next_step(log: Path, bundle: "Bundle", outputs: "Outputs") -> str:
-    written = ", ".join(dict.fromkeys(str(path) for path in outputs if path and str(path) != "-"))
+def _next_step(log: Path, bundle: "Bundle", outputs: "OutputPaths") -> str:
+    written = ", ".join(dict.fromkeys(str(path) for path in outputs.values() if str(path) != "-"))
     again = shlex.join(["canwarden", "scan", str(log), "--bundle", str(bundle.path), "--report", "report.html"])
-    step = f"open {outputs.report} in a browser" if outputs.report else again
+    step = f"open {outputs['report']} in a browser" if "report" in outputs else again
     return f"Wrote {written}.\nNext: {step}" if written else f"Next: {step}"
 
 
-def _scan_one(log: Path, bundle: "Bundle", outputs: "Outputs", options: dict[str, Any]) -> "Summary":
-    from ..bench.scan import STDOUT, scan_log
-    from ..bench.scan_text import event_text, summary_lines
+def _scan_one(log: Path, bundle: "Bundle", outputs: "OutputPaths", options: dict[str, Any]) -> "Summary":
     from ..firmware_interface.files import refuse_overwriting_inputs
-    from ..firmware_interface.logs import STDIN
+    from ..firmware_interface.logs.reader import STDIN
+    from ..scan.one_log import STDOUT, scan_log
+    from ..scan.text import event_text, summary_lines
 
-    if outputs.report == STDOUT:
+    if outputs.get("report") == STDOUT:
         raise CanwardenError("--report -: the page is written to a file; give its name")
-    refuse_overwriting_inputs(outputs, [Path("/dev/stdin") if log == STDIN else log, bundle.path])
+    refuse_overwriting_inputs(outputs.values(), [Path("/dev/stdin") if log == STDIN else log, bundle.path])
     if log == STDIN:
         options["on_event"] = lambda event: notice(event_text(event, f"{event.time:.6f} {event.event:5}"))
     with _bar(log.stat().st_size if log.is_file() else 0, "B") as (move, echo):
         summary = scan_log(log, bundle, outputs, notice=partial(echo, err=True), on_bytes=move, **options)
-    click.echo("\n".join([*summary_lines(summary), _next_step(log, bundle, outputs)]), err=STDOUT in outputs)
+    click.echo("\n".join([*summary_lines(summary), _next_step(log, bundle, outputs)]), err=STDOUT in outputs.values())
     return summary
 
 
 def _scan_many(
-    logs: tuple[Path, ...], bundle: "Bundle", folders: "Outputs", options: dict[str, Any]
+    logs: tuple[Path, ...], bundle: "Bundle", folders: "OutputPaths", options: dict[str, Any]
 ) -> list["Summary"]:
-    from ..bench.scan_many import plan_jobs, scan_all
-    from ..bench.scan_text import headline, total_lines
+    from ..scan.many_logs import plan_jobs, scan_all
+    from ..scan.text import headline, total_lines
 
     jobs, summaries, failed = plan_jobs(logs, bundle, folders), [], 0
     with _bar(len(jobs), "log") as (move, echo):

@@ -34,9 +34,9 @@ def command(
     """Write a simulated drive as a CAN log."""
     from dataclasses import replace
 
-    from ..bench import simulator
+    from ..bench.sim import drive as simulator
     from ..firmware_interface.files import refuse_overwriting_inputs, replacing
-    from ..firmware_interface.logs import write_log
+    from ..firmware_interface.logs.reader import write_log
 
     refuse_overwriting_inputs([out, dbc_out], [])
     chassis, sensors = simulator.random_car(seed) if random_car else (simulator.Chassis(), simulator.Sensors())

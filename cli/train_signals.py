@@ -53,8 +53,8 @@ def command(
 
     from ..firmware_interface.files import refuse_overwriting_inputs
     from ..train.hardening import Recipe
-    from ..train.signal_bundle import save, summary, wheels_at
-    from ..train.signal_request import prepare_files
+    from ..train.signals.bundle import save, summary, wheels_at
+    from ..train.signals.request import prepare_files
 
     if false_alarms_per_hour != false_alarms_per_hour:
         raise click.BadParameter("it must be a number", param_hint="--false-alarms-per-hour")
@@ -64,7 +64,7 @@ def command(
     prepared = prepare_files(dbc_path, logs, listed, model, channel, notice)
     notice(f"Training on {prepared.config.made['clean_seconds']} s of {len(prepared.config.signals)} signals.")
 
-    from ..train.signal_chain import train  # TensorFlow loads only once the input is known to be good
+    from ..train.signals.chain import train  # TensorFlow loads only once the input is known to be good
 
     section, files = train(
         prepared,

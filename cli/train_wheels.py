@@ -45,9 +45,9 @@ def command(
     """
     import shlex
 
-    from ..train.wheel_request import Request, train_bundle
+    from ..train.wheels.request import TrainingRequest, train_bundle
 
-    request = Request(model, cell, search, steps, harden, seed)
+    request = TrainingRequest(model, cell, search, steps, harden, seed)
     agreement = train_bundle(out, request, bundle_path, dbc_path, (*logs, *more_logs), checkpoints, force, notice)
     click.echo(f"Wrote {out}. Its INT8 model gives {agreement}.")
     if bundle_path or dbc_path:

@@ -10,10 +10,10 @@ from pathlib import Path
 from typing import Any
 
 from ..firmware_interface.errors import CanwardenError
+from .registry import DETECTORS
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
-DETECTORS = ("wheels", "signals")
 WEIGHTS_SUFFIX = ".weights.npz"  # only training reads these, so a board's copy may leave them out
 DEFAULT_LATENCY_BUDGET_US = 5000  # half the period of the fastest wheel messages
 SHIPPED_PATH = Path(__file__).parent / "shipped"

@@ -1,15 +1,20 @@
 """What the engine asks of a detector, and where a detector sends what it finds."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, ClassVar
 
+from ..firmware_interface.signals import SignalSpec
 from .events import Event
+
+if TYPE_CHECKING:
+    from .bundle import Bundle
 
 # (time_s, state, untrusted, speed_kph, fl_kph, fr_kph, rl_kph, rr_kph). `untrusted` has bit 0 for the front left
 # wheel up to bit 3 for the rear right. A speed is None where there is none. A plain tuple, for speed.
 Row = tuple[float, str, int, float | None, float | None, float | None, float | None, float | None]
 Handler = Callable[[float, bytes], object]
+Entry = tuple[str, str]  # a label and its text
 
 
 def ignore(*_: object) -> None:
@@ -39,10 +44,26 @@ class Sinks:
     probe: Callable[[str, Any], Any] = lambda _, function: function
 
 
-class Detector(Protocol):
-    signals: tuple[str, ...]  # MESSAGE.SIGNAL of what it guards, in the order of its scores
-    keys: frozenset[int]  # the frames that carry those signals
+class Detector:
+    """A detector's own record: all that the verbs and the reports know of it. `registry.py` lists the subclasses."""
+
+    gives_speed: ClassVar[bool] = False  # it writes the rows, and its section is a WheelConfig
+    has_model: ClassVar[bool] = False  # an INT8 model, in NAME.tflite with NAME.reference.npz
+
+    specs: tuple[SignalSpec, ...] = ()  # the signals that it guards, in the order of its scores
+    keys: frozenset[int]  # the frames that it guards
     handlers: dict[int, Handler]  # by frame key; may also hold frames that only give context
+
+    def __init__(self, bundle: "Bundle", sinks: Sinks, interpreter: str | None) -> None:
+        """Raise ValueError, or whatever a missing field raises, if the manifest's section is not valid."""
+
+    @property
+    def signals(self) -> tuple[str, ...]:
+        return tuple(spec.name for spec in self.specs)
+
+    def describe(self) -> Iterable[Entry]:
+        """What `info` shows."""
+        return [("watches", signal) for signal in self.signals]
 
     def poll(self, time_s: float) -> None:
         """Time has reached `time_s` on the frames' clock, perhaps with no frame."""

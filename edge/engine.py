@@ -1,15 +1,13 @@
 """The one engine that turns frames into rows and events, for logs and live buses alike."""
 
 from collections.abc import Iterable
-from importlib import import_module
+from pathlib import Path
 
 from ..firmware_interface.errors import CanwardenError
-from ..firmware_interface.frames import Frame
+from ..firmware_interface.frames import Frame, key_text
 from .bundle import Bundle
 from .detector import Detector, Handler, Sinks, chained
-
-# Each module has `open_detector(bundle, sinks, interpreter)`, and loads only if the bundle has its section.
-DETECTOR_MODULES = {"wheels": ".wheel_detector", "signals": ".signal_detector"}
+from .registry import detector_class
 
 
 class Engine:
@@ -18,9 +16,8 @@ class Engine:
         self.detectors: dict[str, Detector] = {}
         self._handlers: dict[int, Handler] = {}
         for name in bundle.detectors:
-            module = import_module(DETECTOR_MODULES[name], __package__)
             try:
-                detector = self.detectors[name] = module.open_detector(bundle, sinks, interpreter)
+                detector = self.detectors[name] = detector_class(name)(bundle, sinks, interpreter)
             except (LookupError, TypeError, ValueError, AttributeError, ArithmeticError) as error:
                 raise CanwardenError(
                     f"{bundle.path}: the manifest's `{name}` section is not valid ({type(error).__name__}: {error}); "
@@ -30,6 +27,17 @@ class Engine:
                 self._handlers[key] = chained(self._handlers.get(key), handler)
         # Frames with any other key can be dropped before they are parsed.
         self.keys = frozenset(self._handlers)
+        self.guarded_keys = frozenset().union(*(detector.keys for detector in self.detectors.values()))
+        # The detector whose steps count as updates.
+        self.main = max(self.detectors, key=lambda name: self.detectors[name].gives_speed)
+        self.gives_speed = self.detectors[self.main].gives_speed
+
+    def no_frames_error(self, source: Path | str) -> CanwardenError:
+        ids = ", ".join(map(key_text, sorted(self.guarded_keys)[:12]))
+        return CanwardenError(
+            f"{source}: it has none of the frames that {self.bundle.path} watches (id {ids}); "
+            "check that the log and the bundle are of the same car and bus"
+        )
 
     def feed(self, time_s: float, key: int, payload: bytes) -> None:
         handler = self._handlers.get(key)

@@ -10,7 +10,7 @@ from .bundle import open_bundle
 from .detector import Sinks, ignore
 from .engine import Engine
 from .events import Event
-from .wheel_config import CLASS_OF_MASK, WHEELS, WHEELS_IN
+from .wheels.config import CLASS_OF_MASK, WHEELS, WHEELS_IN
 
 
 class Verdict(NamedTuple):

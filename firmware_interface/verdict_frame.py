@@ -15,7 +15,7 @@ NO_SPEED_RAW, KPH_PER_RAW, LOWEST_KPH = 0xFFFF, 0.01, -100
 BODY = struct.Struct("<HBBHB")
 
 
-class Verdict(NamedTuple):
+class VerdictFrame(NamedTuple):
     state: str = "stale"
     speed_kph: float | None = None
     wheel_class: int = 15
@@ -46,7 +46,7 @@ def source_tag(frame: Frame) -> int:
     return crc_hqx(payload, key & 0xFFFF)
 
 
-def pack_verdict(verdict: Verdict, counter: int) -> bytes:
+def pack_verdict(verdict: VerdictFrame, counter: int) -> bytes:
     state, speed_kph, wheel_class, untrusted, signal_alarm, tag = verdict
     steps = -1 if speed_kph is None or state == "stale" else (speed_kph - LOWEST_KPH) / KPH_PER_RAW
     valid = 0 <= steps <= NO_SPEED_RAW - 1
@@ -57,13 +57,13 @@ def pack_verdict(verdict: Verdict, counter: int) -> bytes:
     return body + bytes([crc8(body)])
 
 
-def unpack_verdict(payload: bytes) -> tuple[Verdict, int] | None:
+def unpack_verdict(payload: bytes) -> tuple[VerdictFrame, int] | None:
     """The verdict and its counter, or None if this is not a sound verdict frame."""
     if len(payload) != 8 or crc8(payload[:7]) != payload[7] or payload[2] >> 4 & 7 >= len(STATES):
         return None
     raw, status, flags, tag, counter = BODY.unpack_from(payload)
     speed_kph = raw * KPH_PER_RAW + LOWEST_KPH if status >> 7 else None
-    return Verdict(STATES[status >> 4 & 7], speed_kph, status & 15, flags & 15, bool(flags >> 4 & 1), tag), counter
+    return VerdictFrame(STATES[status >> 4 & 7], speed_kph, status & 15, flags & 15, bool(flags >> 4 & 1), tag), counter
 
 
 def parse_key(text: str) -> int:

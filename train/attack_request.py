@@ -5,22 +5,22 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..bench.evaluate_sources import bundle_specs, log_source
-from ..bench.inject import inject
-from ..bench.labels import write_labels
-from ..bench.signal_search import Budget, SignalAttacks, attack_signals
-from ..bench.signal_stage import Scene
-from ..bench.wheel_search import WheelAttacks, attack_wheels
+from ..bench.attacks.inject import inject
+from ..bench.attacks.labels import write_labels
+from ..bench.attacks.sources import bundle_specs, log_source
+from ..bench.search.signal_search import Budget, SignalAttacks, attack_signals
+from ..bench.search.signal_stage import Scene
+from ..bench.search.wheel_search import WheelAttacks, attack_wheels
 from ..edge.bundle import Bundle
 from ..firmware_interface.errors import CanwardenError
-from ..firmware_interface.logs import write_log
+from ..firmware_interface.logs.reader import write_log
 from .gradient_attacks import METHODS
 
 WHEEL_RANGE_KPH = 100.0  # what a share of the range means for a wheel
 
 
 @dataclass(frozen=True, kw_only=True)
-class Request:
+class AttackRequest:
     """The options of `canwarden attack`."""
 
     detector: str | None
@@ -60,12 +60,12 @@ def pick_detector(bundle: Bundle, asked: str | None) -> str:
     return asked or next(iter(bundle.detectors))
 
 
-def _wheels(bundle: Bundle, log: Path | None, request: Request, budgets: list[Budget]) -> Iterator[WheelAttacks]:
+def _wheels(bundle: Bundle, log: Path | None, request: AttackRequest, budgets: list[Budget]) -> Iterator[WheelAttacks]:
     if request.signals:
         raise CanwardenError("--signals is for the signals detector; wheels are attacked in sets of one to three")
     proposers, found = [], None
     if request.gradient_methods:
-        from .wheel_attacks import proposer
+        from .wheels.attacks import proposer
 
         proposers = [proposer(bundle, method, request.seed) for method in request.gradient_methods]
     for count, budget in enumerate(budgets, 1):
@@ -87,12 +87,12 @@ def _wheels(bundle: Bundle, log: Path | None, request: Request, budgets: list[Bu
 
 
 def _signals(
-    bundle: Bundle, log: Path | None, request: Request, budgets: list[Budget], notice: Callable[[str], object]
+    bundle: Bundle, log: Path | None, request: AttackRequest, budgets: list[Budget], notice: Callable[[str], object]
 ) -> Iterator[SignalAttacks]:
     if not log:
         raise CanwardenError(f"{bundle.path}: a signals detector knows only its own car; give a clean LOG of that car")
-    specs, _ = bundle_specs(bundle, "signals", request.signals)
-    keys = {spec.key for spec in bundle_specs(bundle, "signals", ())[0]}
+    _, specs, _ = bundle_specs(bundle, "signals", request.signals)
+    keys = {spec.key for spec in bundle_specs(bundle, "signals", ())[1]}
     scene = Scene(bundle, list(log_source(log, keys, notice=notice).frames()), request.interpreter)
     if request.aim == "blame" and scene.config.is_paper:
         raise CanwardenError(f"{bundle.path}: the published model names no signal; choose another --aim")
@@ -101,7 +101,7 @@ def _signals(
         raise CanwardenError(f"{log}: it has no quiet stretch of this bundle's signals to attack; give a longer log")
     propose = None
     if request.gradient_methods:
-        from .signal_attacks import proposer
+        from .signals.attacks import proposer
 
         propose = proposer(bundle, request.gradient_methods, request.seed)
     for found in attack_signals(
@@ -116,7 +116,7 @@ def _signals(
 
 
 def attack(
-    bundle: Bundle, log: Path | None, request: Request, notice: Callable[[str], object]
+    bundle: Bundle, log: Path | None, request: AttackRequest, notice: Callable[[str], object]
 ) -> Iterator[WheelAttacks | SignalAttacks]:
     """A result for each budget, in rising order. The log and the labels that are written are those of the last."""
     budgets = sorted({parse_budget(text) for word in request.budgets for text in word.split(",")})

@@ -1,0 +1,1 @@
+"""Lies, forging them into frames, and running forged frames through the engine."""

@@ -1,0 +1,138 @@
+"""Forging frames as they stream past.
+
+    attacks = plan_attacks(wheel_targets(config), ["additive"], begin_s, end_s, seed)
+    forged = inject(frames, attacks)
+
+Only the attacked signals change. Counters and checksums stay as they were in the true frame.
+"""
+
+import heapq
+import math
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from ...firmware_interface.frames import Frame
+from ...firmware_interface.signals import SignalSpec, compile_decoder
+from .lies import Attack, Forge, Target, signal_target, start_lie, wheel_targets
+from .plan import PAPER_KINDS, SIGNAL_KINDS, WHEEL_KINDS, plan_attacks
+
+__all__ = ["PAPER_KINDS", "SIGNAL_KINDS", "WHEEL_KINDS", "Attack", "Survey", "Target"]
+__all__ += ["inject", "plan_attacks", "signal_target", "survey", "wheel_targets"]
+
+FLOOD_FRAMES = 4  # after each true frame
+GAP_S = 1.0  # a longer silence ends a stretch of driving
+_FASTEST_PERIOD_S = 0.01
+
+# Told of each forged value: (the frame's time, attack, target, true value, value sent or None if the frame is dropped)
+Witness = Callable[[float, Attack, Target, float, float | None], object]
+
+
+class Survey(NamedTuple):
+    stretches: list[tuple[float, float]]  # (begin_s, end_s) of unbroken driving, in rising order
+    seen: dict[str, tuple[float, float]]  # each signal's least and greatest value; absent if it never came
+
+
+def survey(frames: Iterable[Frame], specs: Sequence[SignalSpec]) -> Survey:
+    """What planning needs to know of a log. Times that come a second time cannot be labelled, so are left out."""
+    readers: dict[int, list[tuple[SignalSpec, Callable, set[int]]]] = {}
+    for spec in specs:
+        readers.setdefault(spec.key, []).append((spec, compile_decoder([spec]), set()))
+    stretches: list[list[float]] = []
+    last_s = -math.inf
+    for time_s, key, payload in frames:
+        if key not in readers:
+            continue
+        if time_s > last_s:
+            if time_s > last_s + GAP_S:
+                stretches.append([time_s, time_s])
+            stretches[-1][1] = last_s = time_s
+        for spec, decode, raws in readers[key]:
+            if (raw := decode(payload)) and raw[0] not in raws and raw[0] not in spec.invalid_raws:
+                raws.add(raw[0])
+                if len(raws) > 4096:  # keeps memory flat for a wide field
+                    raws.intersection_update((min(raws), max(raws)))
+    seen = {}
+    for spec, _, raws in (reader for group in readers.values() for reader in group):
+        if raws:
+            low, high = sorted(raw * spec.scale + spec.offset for raw in (min(raws), max(raws)))
+            seen[spec.name] = (low, high)
+    return Survey([(begin_s, end_s) for begin_s, end_s in stretches], seen)
+
+
+class _Lie(NamedTuple):
+    attack: Attack
+    target: Target
+    decode: Callable[[bytes], tuple[int, ...] | None]
+    forge: Forge
+
+
+def _forge_frame(
+    time_s: float, payload: bytes, lies: list[_Lie], period_s: float, witness: Witness | None
+) -> tuple[bytes | None, bytes, list[float]]:
+    """The payload that replaces the true one (None to drop it), the payload to add, and the times to add it at."""
+    replaced, extra, dropped = payload, payload, False
+    extra_times_s: list[float] = []
+    for attack, target, decode, forge in lies:
+        spec = target.spec
+        if time_s > attack.end_s or (raws := decode(payload)) is None or raws[0] in spec.invalid_raws:
+            continue
+        true = target.value(raws[0])
+        if time_s < attack.start_s:
+            if attack.listens_from_s <= time_s:
+                forge(time_s, true)
+            continue
+        value, at_s = forge(time_s, true), time_s
+        if value is None:
+            dropped = True
+        else:
+            raw = target.raw(value)
+            value, extra = target.value(raw), spec.with_raw(extra, raw)
+            if attack.added or attack.kind == "flooding":
+                count = max(FLOOD_FRAMES if attack.kind == "flooding" else 1, len(extra_times_s))
+                extra_times_s = [round(time_s + period_s * (i + 1) / (count + 1), 6) for i in range(count)]
+                extra_times_s = [extra_s for extra_s in extra_times_s if extra_s <= attack.end_s]
+                if not extra_times_s:
+                    continue
+                at_s = extra_times_s[0]
+            else:
+                replaced = spec.with_raw(replaced, raw)
+        if witness:
+            witness(at_s, attack, target, true, value)
+    return None if dropped else replaced, extra, extra_times_s
+
+
+def inject(frames: Iterable[Frame], attacks: Iterable[Attack], witness: Witness | None = None) -> Iterator[Frame]:
+    """The frames with the attacks in them, still in order of time."""
+    waiting = sorted(attacks, key=lambda attack: -attack.listens_from_s)
+    specs = {target.spec for attack in waiting for target in attack.targets}
+    decoders = {spec.name: compile_decoder([spec]) for spec in specs}
+    last_s = dict.fromkeys((spec.key for spec in specs), -math.inf)
+    active: dict[int, list[_Lie]] = {key: [] for key in last_s}
+    due_s = waiting[-1].listens_from_s if waiting else math.inf
+    extras: list[Frame] = []
+    for frame in frames:
+        time_s, key, payload = frame
+        while extras and not extras[0][0] - GAP_S < time_s < extras[0][0]:
+            yield heapq.heappop(extras)
+        if key not in active:
+            yield frame
+            continue
+        while time_s >= due_s:
+            attack = waiting.pop()
+            due_s = waiting[-1].listens_from_s if waiting else math.inf
+            for index, target in enumerate(attack.targets):
+                active[target.spec.key].append(
+                    _Lie(attack, target, decoders[target.spec.name], start_lie(attack, index))
+                )
+        gap_s, last_s[key] = time_s - last_s[key], time_s
+        if not (lies := active[key]):
+            yield frame
+            continue
+        period_s = gap_s if 0 < gap_s < GAP_S else _FASTEST_PERIOD_S
+        replaced, extra, extra_times_s = _forge_frame(time_s, payload, lies, period_s, witness)
+        active[key] = [lie for lie in lies if time_s < lie.attack.end_s]
+        if replaced is not None:
+            yield time_s, key, replaced
+        for extra_s in extra_times_s:
+            heapq.heappush(extras, (extra_s, key, extra))
+    yield from sorted(extras)

@@ -1,0 +1,209 @@
+"""One self-contained HTML page of tables, text and plots. It works offline, and every name in it stays text."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from html import escape
+from math import isfinite
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol
+from urllib.parse import quote
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from ...firmware_interface.files import replacing
+
+DATA = Path(__file__).parent / "data"
+# The browser itself then refuses any request that the page might make.
+POLICY = "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; img-src data: blob:"
+PLOT_MARK = '<div class="plot"'
+HISTOGRAM_BINS = 60
+ROWS_IN_VIEW = 10
+
+
+class Section(Protocol):
+    def html(self) -> str: ...
+
+
+class Hyperlink(NamedTuple):
+    """A table cell that opens a file, whose path is relative to the page."""
+
+    text: str
+    path: str
+
+
+class Jump(NamedTuple):
+    """A table cell that zooms the page's drive plot to a span of its time axis."""
+
+    text: str
+    start_s: float
+    end_s: float
+
+
+class Tag(NamedTuple):
+    """A word in colour. The style sheet knows the event kinds, and `ok`."""
+
+    text: str
+    style: str
+
+
+def duration_text(seconds: float) -> str:
+    if not isfinite(seconds):
+        return "unknown"
+    if seconds < 120:
+        return f"{seconds:.2f} s" if seconds < 10 else f"{seconds:.1f} s"
+    minutes, rest_s = divmod(round(seconds), 60)
+    return f"{minutes} min {rest_s} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+
+
+def _cell(value: object) -> str:
+    match value:
+        case None:
+            return ""
+        case Hyperlink(text, path):
+            return f'<a href="{quote(path, errors="surrogateescape")}">{escape(text)}</a>'
+        case Jump(text, start_s, end_s):
+            return f'<button data-start="{start_s:.6f}" data-end="{end_s:.6f}">{escape(text)}</button>'
+        case Tag(text, style):
+            return f'<span class="tag {escape(style)}">{escape(text)}</span>'
+        case list():
+            return " ".join(map(_cell, value))
+        case float() | np.floating():
+            return f"{value:.6g}" if abs(float(value)) < 1e5 else f"{value:.1f}"
+    return escape(str(value))
+
+
+def _section(title: str, body: str, note: str = "") -> str:
+    below = f'<p class="note">{escape(note)}</p>' if note else ""
+    return f"<section><h2>{escape(title)}</h2>{body}{below}</section>\n"
+
+
+def plot_html(title: str, draw: str, figure: Mapping[str, Any], note: str = "") -> str:
+    """A section that the function named `draw` in report.js fills in from `figure`."""
+    content = json.dumps(figure, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
+    plot = f'{PLOT_MARK} data-draw="{draw}"></div><script type="application/json">{content}</script>'
+    return _section(title, plot, note)
+
+
+def plot_text(text: str) -> str:
+    """Plotly reads tags and entities in its labels."""
+    return escape(str(text), quote=False)
+
+
+def _points(values: ArrayLike) -> list[float | None]:
+    array = np.asarray(values, dtype=float)
+    return [value if finite else None for value, finite in zip(array.tolist(), np.isfinite(array))]
+
+
+def _axis(label: str, **more: object) -> dict[str, object]:
+    return {"title": {"text": plot_text(label)}, **more}
+
+
+@dataclass(frozen=True)
+class Text:
+    title: str
+    text: str
+
+    def html(self) -> str:
+        return _section(self.title, f'<p class="text">{escape(self.text)}</p>')
+
+
+@dataclass(frozen=True)
+class Figures:
+    """The few numbers that a reader wants first, by label."""
+
+    values: Mapping[str, object]
+
+    def html(self) -> str:
+        cards = (f"<div><dt>{escape(label)}</dt><dd>{_cell(value)}</dd></div>" for label, value in self.values.items())
+        return f"<dl>{''.join(cards)}</dl>\n"
+
+
+@dataclass(frozen=True)
+class Table:
+    title: str
+    header: Sequence[str]
+    rows: Iterable[Sequence[object]]
+    note: str = ""
+
+    def html(self) -> str:
+        head = "".join(f"<th>{_cell(name)}</th>" for name in self.header)
+        lines = ["<tr>" + "".join(f"<td>{_cell(cell)}</td>" for cell in row) + "</tr>\n" for row in self.rows]
+        body = "".join(lines)
+        table = f'<div class="scroll"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
+        # A long table scrolls, and some browsers show no bar.
+        count = f"{len(lines):,} rows. " if len(lines) > ROWS_IN_VIEW else ""
+        return _section(self.title, table if body else "<p>None.</p>", count + self.note)
+
+
+@dataclass(frozen=True)
+class Lines:
+    title: str
+    x_label: str
+    y_label: str
+    series: Mapping[str, tuple[ArrayLike, ArrayLike]]
+
+    def html(self) -> str:
+        traces = [
+            {
+                "name": plot_text(name),
+                "x": _points(xs),
+                "y": _points(ys),
+                "mode": "lines" if np.size(xs) > 50 else "lines+markers",
+            }
+            for name, (xs, ys) in self.series.items()
+        ]
+        layout = {"xaxis": _axis(self.x_label), "yaxis": _axis(self.y_label)}
+        return plot_html(self.title, "plain", {"traces": traces, "layout": layout})
+
+
+@dataclass(frozen=True)
+class Histogram:
+    """Binned here, so that the page does not grow with the number of values."""
+
+    title: str
+    x_label: str
+    series: Mapping[str, ArrayLike]
+
+    def html(self) -> str:
+        arrays = {name: np.asarray(values, dtype=float) for name, values in self.series.items()}
+        arrays = {name: array[np.isfinite(array)] for name, array in arrays.items()}
+        pooled = np.concatenate([np.empty(0), *arrays.values()])
+        if not pooled.size:
+            return Text(self.title, "No values.").html()
+        # On even bins, one slow outlier would squeeze all other latencies into the first.
+        long_tail = pooled.min() > 0 and pooled.max() > 10 * np.median(pooled)
+        if long_tail:
+            edges = np.geomspace(pooled.min(), pooled.max(), HISTOGRAM_BINS + 1)
+        else:
+            edges = np.histogram_bin_edges(pooled, HISTOGRAM_BINS)
+        step = {"mode": "lines", "line": {"shape": "hv", "width": 1.5}, "fill": "tozeroy"}
+        traces = [
+            {"name": plot_text(name), "x": _points([edges[0], *edges]), **step}
+            | {"y": _points([0, *np.histogram(array, edges)[0], 0])}
+            for name, array in arrays.items()
+        ]
+        layout = {"xaxis": _axis(self.x_label, type="log" if long_tail else "linear"), "yaxis": _axis("count")}
+        return plot_html(self.title, "plain", {"traces": traces, "layout": layout})
+
+
+def write_page(path: Path, title: str, sections: Iterable[Section]) -> None:
+    """Write the whole page, or nothing. Only a page with a plot carries the plotting library."""
+    body = "".join(section.html() for section in sections)
+    scripts = []
+    if PLOT_MARK in body:
+        from plotly.offline import get_plotlyjs
+
+        scripts = [get_plotlyjs(), (DATA / "report.js").read_text("utf-8")]
+    page = (
+        '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">\n'
+        f'<meta http-equiv="Content-Security-Policy" content="{POLICY}">\n'
+        '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
+        f"<title>{escape(title)}</title><style>{(DATA / 'report.css').read_text('utf-8')}</style></head>\n"
+        f"<body><header><span>canwarden</span><h1>{escape(title)}</h1></header>\n<main>{body}</main>\n"
+        + "".join(f"<script>{script}</script>\n" for script in scripts)
+        + "</body></html>\n"
+    )
+    with replacing(path, "wb") as file:
+        file.write(page.encode("utf-8", "replace"))

@@ -1,0 +1,1 @@
+"""Work with adapters on a bench: `record`, `replay` and `bench`."""

@@ -1,0 +1,78 @@
+"""ROC and precision-recall curves, and other detectors' scores brought onto our steps."""
+
+import csv
+import math
+from array import array
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from ...firmware_interface.errors import CanwardenError
+from ..series import Series, held
+
+CURVE_POINTS = 400
+CURVES_RULE = (
+    "ROC and PR areas take every scored step: positive under attack, negative otherwise. PR area is average precision."
+)
+RIVAL_RULE = (
+    "Another detector is scored on our steps. At each it has its highest score since the step before, or else its "
+    "latest one, or its lowest before it has any."
+)
+
+
+class Curves(NamedTuple):
+    roc_area: float
+    pr_area: float
+    false_rates: np.ndarray  # thinned, for a plot
+    recalls: np.ndarray
+    precisions: np.ndarray
+
+
+def curves(scores: np.ndarray, attacked: np.ndarray) -> Curves | None:
+    """None unless there are both attacked and clean steps. Equal scores share one threshold."""
+    if attacked.all() or not attacked.any():
+        return None
+    _, ranks = np.unique(-scores, return_inverse=True)
+    hits, raised = np.bincount(ranks, attacked).cumsum(), np.bincount(ranks).cumsum()
+    recalls, false_rates = np.append(0, hits / hits[-1]), np.append(0, (raised - hits) / (raised - hits)[-1])
+    precisions = np.append(1, hits / raised)
+    roc_area = np.diff(false_rates) @ (recalls[1:] + recalls[:-1]) / 2
+    kept = np.unique(np.searchsorted(recalls + false_rates, np.linspace(0, 2, CURVE_POINTS)))
+    return Curves(
+        float(roc_area), float(np.diff(recalls) @ precisions[1:]), false_rates[kept], recalls[kept], precisions[kept]
+    )
+
+
+def read_scores(path: Path) -> Series:
+    """A CSV with `time` and `score` columns, in order of time. Higher is more suspicious."""
+    numbers, line = array("d"), 1
+    try:
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            rows = csv.reader(file)
+            header = [name.strip().lower() for name in next(rows, [])]
+            time_at, score_at = header.index("time"), header.index("score")
+            for row in filter(None, rows):
+                line = rows.line_num
+                numbers.extend((float(row[time_at]), float(row[score_at])))
+                if not math.isfinite(numbers[-2]) or math.isnan(numbers[-1]):
+                    raise ValueError
+    except OSError as error:
+        raise CanwardenError(f"{path}: cannot read it ({error.strerror}); check --against") from error
+    except (ValueError, IndexError, csv.Error) as error:
+        raise CanwardenError(
+            f"{path}:{line}: not a scores file; give a CSV with the header time,score and two numbers in each row"
+        ) from error
+    pairs = np.asarray(numbers).reshape(-1, 2)
+    pairs = pairs[np.argsort(pairs[:, 0], kind="stable")]
+    return pairs[:, 0], pairs[:, 1]
+
+
+def on_steps(series: Series, steps_s: np.ndarray) -> np.ndarray:
+    """Another detector's scores at our steps, by RIVAL_RULE."""
+    times_s, scores = series[0] - 1e-6, series[1]  # a time that was rounded up still belongs to its step
+    result = held((times_s, scores), steps_s)
+    result[np.isnan(result)] = scores.min()
+    inside = (times_s > steps_s[0]) & (times_s <= steps_s[-1])
+    np.maximum.at(result, np.searchsorted(steps_s, times_s[inside]), scores[inside])
+    return result

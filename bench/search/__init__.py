@@ -1,0 +1,1 @@
+"""Searching for the attacks that do best against a bundle: `attack`."""

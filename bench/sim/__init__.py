@@ -1,0 +1,1 @@
+"""The simulator: a car, its wheel sensors and its bus."""

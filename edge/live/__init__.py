@@ -1,0 +1,1 @@
+"""The monitor as a service on a live bus."""

@@ -1,0 +1,1 @@
+"""The signals detector: watches any chosen set of DBC signals."""

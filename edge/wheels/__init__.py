@@ -1,0 +1,1 @@
+"""The wheel detector: names the lying wheels, and recovers the speed."""

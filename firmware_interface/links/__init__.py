@@ -1,0 +1,1 @@
+"""Live links to a bus: SocketCAN, slcan and the other adapters."""

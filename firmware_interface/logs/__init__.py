@@ -1,0 +1,1 @@
+"""Log files, in the formats that loggers write."""

@@ -1,0 +1,1 @@
+"""Running logs through the engine: `scan` and `demo`."""

@@ -1,0 +1,134 @@
+"""The pages in a real headless Chromium, opened from disk with the network off."""
+
+import os
+import shutil
+
+import numpy as np
+import pytest
+from playwright.sync_api import sync_playwright
+
+from canwarden.bench.reports.drive import OVERVIEW_ROWS, DriveReport
+from canwarden.bench.reports.page import Figures, Histogram, Hyperlink, Lines, Table, Text, write_page
+from canwarden.edge.events import Event
+
+FLAGS = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
+NAME = """</script><b>R&amp;D</b> <a href="x">"é"</a><!--"""
+PLOT = "document.querySelector('.plot')"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    path = shutil.which("chromium") or shutil.which("chromium-browser")
+    if not path:
+        (pytest.fail if os.environ.get("CANWARDEN_REQUIRE_RIG") == "1" else pytest.skip)("chromium is not on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=[*FLAGS.split(), "--disable-sync"])
+
+
+@pytest.fixture
+def open_page(browser):
+    """Opens a file. Any script error, refused request or request for another file fails the test."""
+    page, trouble = browser.new_page(offline=True, viewport={"width": 1200, "height": 900}), []
+    page.on("pageerror", lambda error: trouble.append(error))
+    page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
+    page.on("request", lambda request: request.is_navigation_request() or trouble.append(request.url))
+
+    def open_file(path):
+        page.goto(path.as_uri())
+        page.wait_for_selector("body.drawn")
+        return page
+
+    yield open_file
+    page.close()
+    assert not trouble
+
+
+def trace(page, name):
+    found = page.evaluate(f"name => {PLOT}.data.filter(t => t.name == name).map(t => [[...t.x], [...t.y]])[0]", name)
+    return np.array(found, dtype=float)
+
+
+def view(page):
+    return page.evaluate(f"{PLOT}.layout.xaxis.range")
+
+
+@pytest.fixture(scope="module")
+def long_drive(tmp_path_factory):
+    """Half an hour, whose clock is set after ten minutes and whose front left wheel lies for three seconds."""
+    report = DriveReport()
+    for index, kph in enumerate(np.random.default_rng(0).normal(60, 1, 180_000).tolist()):
+        time_s = index / 100 + (1.8e9 if index >= 60_000 else 0)
+        lying = 150_000 <= index < 150_300
+        if index in (150_000, 150_300):
+            report.add_event(Event(time_s, "start" if lying else "end", "attack", "wheels", (NAME,), NAME))
+        rear_kph = 200 if index == 33_333 else kph
+        report.add_row((time_s, "attack" if lying else "ok", lying, kph, kph + 20 * lying, kph, rear_kph, kph))
+    report.write(path := tmp_path_factory.mktemp("page") / "drive.html", NAME)
+    return path
+
+
+def test_the_whole_drive_shows_spikes_and_shades_the_alarm(open_page, long_drive):
+    page = open_page(long_drive)
+    times_s, speeds_kph = trace(page, "rear left")
+    assert len(times_s) <= OVERVIEW_ROWS
+    assert (times_s[speeds_kph.argmax()], speeds_kph.max()) == pytest.approx((333.33, 200))
+    assert trace(page, "alarm")[0, [0, 2]] == pytest.approx([1501, 1504], abs=0.02)
+    assert page.locator(".legendtext").all_text_contents() == [
+        *("front left", "front right", "rear left", "rear right", "recovered speed", "alarm", "clock step")
+    ]
+    assert page.title() == page.inner_text("h1") == NAME
+    assert page.locator("td").all_text_contents().count(NAME) == 2
+
+
+def test_an_event_jumps_to_every_update_round_it(open_page, long_drive):
+    page = open_page(long_drive)
+    page.get_by_role("button", name="1500.99 s").click()
+    assert view(page) == pytest.approx([1499, 1506], abs=0.02)
+    times_s, speeds_kph = trace(page, "front left")
+    assert np.diff(times_s) == pytest.approx(0.01, abs=1e-4)
+    assert np.count_nonzero(speeds_kph - trace(page, "recovered speed")[1] > 10) == 300
+
+
+def test_dragging_zooms_and_a_double_click_goes_back(open_page, long_drive):
+    page = open_page(long_drive)
+    whole, box = view(page), page.locator(".plot").bounding_box()
+    y = box["y"] + 150
+    page.mouse.move(400, y)
+    page.mouse.down()
+    page.mouse.move(600, y, steps=4)
+    page.mouse.up()
+    page.wait_for_function(f"() => {PLOT}.data.at(-1).x[0] > 100")
+    assert 200 < np.ptp(view(page)) < 500
+    page.wait_for_timeout(500)  # or the drag's own press would count as the first click
+    page.mouse.dblclick(500, y)
+    page.wait_for_function(f"() => {PLOT}.data.at(-1).x[0] == 0")
+    assert view(page) == whole
+
+
+def test_events_without_rows_make_a_timeline(open_page, tmp_path):
+    report = DriveReport()
+    for time_s, edge in (100, "start"), (104, "end"), (160, "start"):
+        report.add_event(Event(time_s, edge, "attack", "signals", ("ENGINE.RPM",), "off its forecast"))
+    report.write(tmp_path / "r.html", "signals")
+    page = open_page(tmp_path / "r.html")
+    assert page.locator("td:nth-child(2)").all_text_contents() == ["4.00 s", "to the end"]
+    page.get_by_role("button", name="60.00 s").click()
+    assert view(page) == [58, 62]
+
+
+def test_names_stay_text_in_every_section(open_page, tmp_path):
+    sections = [
+        Figures({NAME: NAME}),
+        Text(NAME, NAME),
+        Table(NAME, [NAME], [[NAME], [Hyperlink(NAME, "javascript:x#?.log")]], NAME),
+        Lines(NAME, NAME, NAME, {NAME: ([0, 1, 2], [1, np.nan, np.inf])}),
+        Histogram(NAME, NAME, {NAME: [1, 2, 2, 900], "empty": []}),
+    ]
+    write_page(tmp_path / "r.html", NAME, sections)
+    page = open_page(tmp_path / "r.html")
+    assert set(page.locator("dt, dd, h2, p.text, th, td, .note, .xtitle").all_text_contents()) == {NAME}
+    assert page.locator(".ytitle").all_text_contents() == [NAME, "count"]
+    assert page.locator(".legendtext").all_text_contents() == [NAME, NAME, "empty"]
+    assert page.locator("main b, svg a").count() == 0
+    assert page.locator("td a").evaluate("link => link.href") == (tmp_path / "javascript:x#?.log").as_uri()
+    assert page.evaluate("document.querySelectorAll('.plot')[1].data[0].y.reduce((a, b) => a + b)") == 4

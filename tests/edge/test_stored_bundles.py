@@ -1,0 +1,42 @@
+"""A bundle that a release wrote opens, whole, in every later one. Never write these files again.
+
+Commit a33f817 made tests/data/format-1 from simulated driving, with `simulate`, `init` and `train signals`.
+"""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from canwarden import Monitor, read_log
+
+STORED = Path(__file__).parents[1] / "data" / "format-1"
+BUNDLE, LOG = STORED / "bundle", STORED / "simulated.log.gz"
+
+
+def test_it_verifies_and_keeps_its_calibration(canwarden):
+    assert "passes" in canwarden("verify", BUNDLE).output
+    stored = json.loads((BUNDLE / "manifest.json").read_text())["detectors"]
+    shown = json.loads(canwarden("info", BUNDLE, "--json").stdout)
+    assert len(shown["wheels"]) == len(shown["signals"]) == 4
+    for name in ("ratios", "weights", "wheelbase_per_track", "driven"):
+        assert shown["detectors"]["wheels"][name] == stored["wheels"][name]
+
+
+def test_it_is_silent_on_clean_driving():
+    events = []
+    verdicts = list(Monitor(BUNDLE, on_event=events.append).scan(read_log(LOG)))
+    assert not events and len(verdicts) == 1200
+    assert all(abs(verdict.speed_kph - (verdict.rl_kph + verdict.rr_kph) / 2) < 2 for verdict in verdicts)
+
+
+@pytest.mark.parametrize(
+    ("detector", "signal", "kind"),
+    [("wheels", "WHEEL_SPEEDS.WHEEL_SPEED_FR", "additive"), ("signals", "ENGINE.THROTTLE", "full-noise")],
+)
+def test_each_detector_names_a_lie(canwarden, tmp_path, detector, signal, kind):
+    forged, events = tmp_path / "forged.log", []
+    lie = ["--signals", signal, "--kind", kind, "--start", 6, "--count", 1]
+    canwarden("inject", LOG, "--bundle", BUNDLE, *lie, "--out", forged)
+    list(Monitor(BUNDLE, on_event=events.append).scan(read_log(forged)))
+    assert [(event.detector, event.kind, event.signals[0]) for event in events] == [(detector, "attack", signal)] * 2

@@ -1,0 +1,217 @@
+"""The signals detector from training to events, and the attacks on it, on simulated driving."""
+
+import json
+import math
+import shutil
+import subprocess
+import sys
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from canwarden.bench.attacks.inject import Attack, inject
+from canwarden.bench.attacks.labels import read_labels
+from canwarden.bench.attacks.run import only, run_engine
+from canwarden.bench.search.signal_search import Budget, attack_signals
+from canwarden.bench.search.signal_stage import Scene
+from canwarden.bench.series import read_series
+from canwarden.bench.sim.drive import DBC_PATH, simulate_drive
+from canwarden.edge.bundle import SHIPPED_PATH, open_bundle
+from canwarden.edge.detector import Sinks
+from canwarden.edge.engine import Engine
+from canwarden.firmware_interface.dbc import load_dbc
+from canwarden.firmware_interface.errors import CanwardenError
+from canwarden.firmware_interface.logs.reader import read_log, write_log
+
+pytest.importorskip("tensorflow")
+
+SIGNALS = ["WHEEL_SPEED_RL", "WHEEL_SPEED_RR", "ENGINE_SPEED", "THROTTLE", "ENGINE_TORQUE", "LONG_ACCEL", "COUNTER"]
+TORQUE = "ENGINE.ENGINE_TORQUE"
+
+
+@pytest.fixture(scope="module")
+def home(canwarden, tmp_path_factory):
+    """A folder with a clean log that training never saw, and a wheel bundle to which signals were added."""
+    home = tmp_path_factory.mktemp("signals")
+    for seed, seconds in enumerate((200, 200, 100)):
+        write_log(home / f"{seed}.log", simulate_drive(seed, seconds).frames())
+    shutil.copytree(SHIPPED_PATH, home / "both")
+    arguments = ["--dbc", DBC_PATH, home / "0.log", home / "1.log", "--signals", *SIGNALS, "--out", home / "both"]
+    (home / "output").write_text(canwarden("train", "signals", *arguments, "--steps", 2500, "--no-harden").output)
+    return home
+
+
+@pytest.fixture(scope="module")
+def scene(home):
+    return Scene(open_bundle(home / "both"), list(read_log(home / "2.log")))
+
+
+def starts(bundle, frames):
+    return [event for event in run_engine(bundle, frames).events if event.event == "start"]
+
+
+def forge(scene, kind, share=0.5, name=TORQUE, start_s=20.0):
+    target, start_s = scene.targets[scene.config.names.index(name)], scene.frames[0][0] + start_s
+    size = share * np.ptp(target.seen) + (target.seen[0] if kind == "plateau" else 0)
+    attack = Attack(kind=kind, start_s=start_s, end_s=start_s + 2, targets=(target,), sizes=(size,))
+    return attack, inject(scene.frames, [attack])
+
+
+def test_training_keeps_the_wheels_and_says_what_it_can_see(home, canwarden):
+    bundle, output = open_bundle(home / "both"), (home / "output").read_text()
+    assert bundle.section("wheels") == open_bundle(SHIPPED_PATH).section("wheels")
+    assert "COUNTER is a counter" in output and "smallest lie" in output and TORQUE in output
+    canwarden("verify", home / "both")
+    again = canwarden("train", "signals", "--dbc", DBC_PATH, home / "0.log", "--out", home / "both", exit_code=1)
+    assert "--force" in again.output
+
+
+def test_clean_driving_raises_nothing(scene):
+    assert starts(scene.bundle, scene.frames) == []
+
+
+@pytest.mark.parametrize("kind", ["full-noise", "noise", "offset", "drift", "wave", "flooding"])
+def test_a_lie_is_one_episode_that_names_its_signal(scene, kind):
+    attack, frames = forge(scene, kind)
+    start, end = run_engine(scene.bundle, frames).events
+    assert (start.kind, start.detector) == ("attack", "signals") and TORQUE in start.signals
+    assert attack.start_s <= start.time <= attack.start_s + (2 if kind == "drift" else 0.3) < end.time
+    assert "expected" in start.reason
+
+
+def test_a_forged_counter_is_named(scene):
+    spec, begin_s = scene.config.rules[0].spec, scene.frames[0][0] + 5
+    frames = [
+        (time_s, key, spec.with_raw(payload, 1) if key == spec.key and 0 < time_s - begin_s < 1 else payload)
+        for time_s, key, payload in scene.frames
+    ]
+    assert [event.signals for event in starts(scene.bundle, frames)] == [(spec.name,)]
+
+
+def test_a_message_that_stops_is_stale(scene):
+    attack, frames = forge(scene, "suppress")
+    (event,) = starts(scene.bundle, frames)
+    assert event.kind == "stale" and TORQUE in event.signals and event.time < attack.start_s + 0.2
+
+
+def test_silence_is_noticed_while_it_lasts(scene):
+    events = []
+    engine = Engine(scene.bundle, Sinks(event=events.append))
+    engine.feed_all(scene.frames[:2000])
+    engine.poll(scene.frames[2000][0] + 1e6)
+    assert [event[1:3] for event in events] == [("start", "stale")]
+
+
+@pytest.mark.parametrize(("lost", "step_s"), [(15, 0), (3000, 0), (0, 1e7), (0, -1e3), (3000, -10.5)])
+def test_gaps_and_clock_steps_raise_no_alarm_and_leave_it_watchful(scene, lost, step_s):
+    attack, frames = forge(scene, "noise", start_s=60)
+    frames = list(frames)
+    frames[5000:] = [(time_s + step_s, key, payload) for time_s, key, payload in frames[5000 + lost :]]
+    alarms_s = [event.time - step_s for event in starts(scene.bundle, frames) if event.kind == "attack"]
+    assert alarms_s == pytest.approx([attack.start_s], abs=0.3)
+
+
+def test_the_ignition_going_off_raises_no_alarm(scene):
+    torque = scene.config.signals[scene.config.names.index(TORQUE)]
+    switch = replace(torque, name="ENGINE.IGNITION", start_bit=63, bits=1, signed=False)
+    section = scene.bundle.section("signals") | {"ignition": switch.to_json(), "ignition_on": 0}
+    attack, frames = forge(scene, "noise")
+    frames = [
+        (time_s, key, switch.with_raw(payload, 1) if key == switch.key and time_s >= attack.start_s else payload)
+        for time_s, key, payload in frames
+    ]
+    (event,) = starts(replace(scene.bundle, detectors={"signals": section}), frames)
+    assert event.kind == "stale" and "ignition is off" in event.reason
+
+
+def test_no_score_depends_on_later_frames(scene):
+    whole, part = (run_engine(scene.bundle, scene.frames[:end], scores=True).scores["signals"] for end in (6000, 3000))
+    assert len(part[1]) > 100 and (whole[1][: len(part[1])] == part[1]).all()
+
+
+@pytest.mark.parametrize("edit", [{"thresholds": [1.0]}, {"tick_s": 0}, {"lags": [0, 1]}, {"rates": []}])
+def test_a_damaged_section_is_refused(scene, edit):
+    with pytest.raises(CanwardenError, match="not valid"):
+        Engine(replace(scene.bundle, detectors={"signals": scene.bundle.section("signals") | edit}), Sinks())
+
+
+def successes(scene, aim, budgets, **options):
+    stages = list(scene.stages(range(len(scene.targets)), 12, 0, lying=aim != "false-alarm"))
+    results = attack_signals(scene, stages, aim, map(Budget, budgets), **options)
+    return [sum(episode.succeeded for episode in result.episodes) / len(stages) for result in results]
+
+
+def test_more_budget_never_helps_the_defender_and_an_unlimited_one_succeeds(scene):
+    shares = successes(scene, "false-alarm", [0, 0.02, 0.1, 0.3, math.inf], queries=20)
+    assert shares == sorted(shares) and (shares[0], shares[-1]) == (0, 1)
+    shares = successes(scene, "hide", [0, 0.02, 0.2, math.inf], queries=20)
+    assert shares == sorted(shares) and shares[0] < shares[-1]
+
+
+def test_the_search_does_not_beat_the_gradients_by_much(scene):
+    from canwarden.train.signals.attacks import proposer
+
+    propose = proposer(scene.bundle, ["pgd"], restarts=2)
+    for aim, budget in (("hide", 0.3), ("false-alarm", 0.1)):
+        by_gradient = successes(scene, aim, [0, budget], queries=0, propose=propose)
+        assert by_gradient[1] > by_gradient[0]
+        assert successes(scene, aim, [budget], queries=60)[0] <= by_gradient[1] + 0.1
+
+
+def test_an_attack_is_written_out_and_touches_one_signal_within_its_budget(home, canwarden, tmp_path):
+    out, labels = tmp_path / "forged.log", tmp_path / "labels.csv"
+    command = ["attack", home / "2.log", "--bundle", home / "both", "--signals", TORQUE, "--aim", "false-alarm"]
+    command += ["--budget", 60, "--episodes", 4, "--queries", 10, "--out", out, "--labels", labels, "--json"]
+    code = "import sys; sys.modules['tensorflow'] = None; from canwarden.cli.main import main; main()"
+    (result,) = json.loads(subprocess.check_output([sys.executable, "-c", code, *map(str, command)]))
+    specs = load_dbc(DBC_PATH).signals.values()
+    true, forged = (read_series(read_log(log), specs) for log in (home / "2.log", out))
+    moved = {name: abs(forged[name][1] - true[name][1]).max() for name in true}
+    assert 0 < moved.pop(TORQUE) <= 60 and not any(moved.values())
+    alarms_s = [event.time for event in starts(only(open_bundle(home / "both"), "signals"), read_log(out))]
+    raised = [
+        any(span.start_s <= at_s <= span.end_s + 1e-6 for at_s in alarms_s) for span in read_labels(labels, out)[0]
+    ]
+    assert sum(raised) == result["succeeded"] > 0
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [([], "--detector"), (["--detector", "signals"], "LOG"), (["--detector", "wheels", "--budget", "nan"], "--budget")],
+)
+def test_attack_asks_for_what_it_lacks(home, canwarden, arguments, words):
+    assert words in canwarden("attack", "--bundle", home / "both", *arguments, exit_code=1).output
+
+
+def test_attack_on_wheels_needs_no_log(canwarden):
+    output = canwarden("attack", "--bundle", SHIPPED_PATH, "--budget", 1, 100, "--episodes", 2, "--queries", 8).output
+    assert "With 100 km/h of shaping, 2 of 2 attacks raised no alarm" in output
+
+
+def test_hardening_retrains_one_detector_and_leaves_the_other(home, canwarden, tmp_path):
+    canwarden(
+        "harden", home / "both", "--detector", "signals", "--rounds", 10, "--budget", "3%", "--out", tmp_path / "b"
+    )
+    before, after = open_bundle(home / "both"), open_bundle(tmp_path / "b")
+    record = after.section("signals")["model"]["hardened"]
+    assert (record["rounds"], record["budget"]) == (10, 0.03) and record["after"] > record["before"]
+    changed = {name for name in before.files if before.files[name] != after.files[name]}
+    assert changed == {"signals.tflite", "signals.reference.npz", "signals.weights.npz"}
+
+
+def test_the_published_model_trains_on_a_decoded_csv_and_runs_in_the_engine(canwarden, tmp_path):
+    def write(path, seconds, forged=()):
+        rng, lines = np.random.default_rng(0), ["Label,Time,ID,Signal1,Signal2"]
+        for index in range(10 * seconds):
+            level = 0.5 + 0.02 * math.sin(index / 9)
+            first = rng.random() if index // 10 in forged else level
+            lines.append(f"0,{100 * index},id1,{first},{1 - level}")
+        path.write_text("\n".join(lines) + "\n")
+        return path
+
+    arguments = ["--signals", "Signal1", "Signal2", "--model", "paper", "--epochs", 30, "--no-harden"]
+    canwarden("train", "signals", write(tmp_path / "a.csv", 400), *arguments, "--out", tmp_path / "b")
+    canwarden("scan", write(tmp_path / "b.csv", 40, [20]), "--bundle", tmp_path / "b", "--events", tmp_path / "e")
+    start, _ = map(json.loads, (tmp_path / "e").read_text().splitlines())
+    assert (start["kind"], start["signals"]) == ("attack", []) and 20 <= start["time"] <= 21.5

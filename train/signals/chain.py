@@ -1,0 +1,178 @@
+"""The chain from clean ticks to the signals detector of a bundle: train, harden, quantize, set thresholds, verify."""
+
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+
+from ...bench.attacks.lies import signal_target
+from ...edge.bundle import DEFAULT_LATENCY_BUDGET_US, Bundle
+from ...edge.detector import Sinks
+from ...edge.interpreter import Int8Model
+from ...edge.self_check import open_model, pack_reference
+from ...edge.signals.config import SignalConfig
+from ...edge.signals.features import FeatureMap
+from ...edge.signals.scorer import SCORE_LIMIT, SignalScorer
+from ...quantize.convert import to_int8
+from ...quantize.weights import load_weights, pack_weights
+from ..hardening import Recipe
+from ..paper.signals import EPOCHS, PaperModel, Windows, make_windows, split
+from .data import Ticks
+from .examples import Examples
+from .model import BUDGET, DefaultModel, fit_feature_map
+from .request import Prepared
+from .thresholds import clean_scores, fit_envelope, fit_thresholds, held_out, smallest_lies
+
+Parts = tuple[dict[str, Any], dict[str, bytes]]  # a manifest section, and its files
+DRIVING_FILE = "signals.driving.weights.npz"  # the clean ticks, which hardening needs again and a board does not
+MOST_STEPS = 20_000
+TOLERANCE_LOGITS = 0.6
+
+
+def as_bundle(parts: Parts) -> Bundle:
+    """In memory only."""
+    return Bundle(Path("signals"), "", {"signals": parts[0]}, parts[1], frozenset(), DEFAULT_LATENCY_BUDGET_US)
+
+
+def float_twin(bundle: Bundle) -> DefaultModel | PaperModel:
+    """The float model that the bundle's INT8 file was made from."""
+    config = SignalConfig.from_json(bundle.section("signals"))
+    twin: DefaultModel | PaperModel
+    if config.is_paper:
+        twin = PaperModel(len(config.signals), config.model["optimiser"])
+    else:
+        twin = DefaultModel(FeatureMap.unpack(bundle.file("signals.features.npz")), len(config.signals))
+    load_weights(twin.network, bundle.file("signals.weights.npz"))
+    return twin
+
+
+def paper_windows(config: SignalConfig, ticks: Ticks, rng: np.random.Generator, victims: Any = None) -> Windows:
+    limits = np.array([signal_target(spec, *seen).limits for spec, seen in zip(config.signals, config.seen)])
+    scaled = (limits.T - config.origins) / config.spans
+    return make_windows(ticks, scaled.T, victims or range(len(limits)), rng)
+
+
+class Workshop:
+    """A float model with its data, and the steps that turn it into a bundle's parts."""
+
+    def __init__(self, config: SignalConfig, ticks: Ticks, seed: int, model: DefaultModel | PaperModel | None = None):
+        keras.utils.set_random_seed(seed)
+        self.config, self.ticks, rng = config, ticks, np.random.default_rng(seed)
+        if config.is_paper:
+            self.model = model or PaperModel(len(config.signals), config.model["optimiser"])
+            self.training, *others = split(paper_windows(config, ticks, rng), rng)
+            self.validation = Windows(*map(np.concatenate, zip(*others)))
+            return
+        held = held_out(ticks, config.tick_s)
+        self.held_at, training_at = np.flatnonzero(held), np.flatnonzero(~held)
+        feature_map, slack = fit_feature_map(ticks, training_at)
+        self.model = model or DefaultModel(feature_map, len(config.signals))
+        self.examples, self.held_examples = (Examples(ticks, at, slack, rng) for at in (training_at, self.held_at))
+
+    def _note(self, **entries: Any) -> None:
+        self.config = replace(self.config, model=self.config.model | entries)
+
+    def fit(self, steps: int | None) -> None:
+        if isinstance(self.model, PaperModel):
+            self.model.fit(self.training, self.validation, steps or EPOCHS)
+            self._note(epochs=steps or EPOCHS)
+        else:
+            # A short drive is learnt by heart if it is gone over too often.
+            steps = steps or min(max(len(self.ticks.values) // 3, 3000), MOST_STEPS)
+            self.model.fit(self.examples, steps)
+            self._note(steps=steps)
+
+    def harden(self, recipe: Recipe) -> None:
+        budget = BUDGET if recipe.budget is None else recipe.budget
+        if isinstance(self.model, PaperModel):
+            epsilon = (budget * np.ptp(self.config.seen, axis=1) / self.config.spans).astype(np.float32)
+            history = self.model.harden(self.training, self.validation, recipe, epsilon)
+        else:
+            history = self.model.harden(self.examples, self.held_examples, recipe)
+        done = {
+            "budget": budget,
+            "rounds": len(history) - 1,
+            "before": round(history[0], 4),
+            "after": round(history[-1], 4),
+        }
+        self._note(hardened=asdict(recipe) | done)
+
+    def _quantize(self) -> dict[str, bytes]:
+        model = self.model
+        if isinstance(model, PaperModel):
+            typical, checks, files = (
+                self.training.x[:200],
+                np.concatenate([self.validation.x, self.training.x])[:400],
+                {},
+            )
+        else:
+            typical, checks = self.examples.sample(500)[0], self.held_examples.sample(1000)[0]
+            files = {"signals.features.npz": model.feature_map.pack()}
+        content = to_int8(model.deployed(), {"x": model.features(typical).numpy()})
+        x = Int8Model(content).x
+        inputs = x.quantize(model.features(checks).numpy())
+        logits = model.network((inputs.astype(np.float32) - x.zero_point) * x.scale).numpy()
+        # Many examples are lies at the edge of sight, where rounding decides. They say nothing about an interpreter.
+        clear = np.flatnonzero((abs(logits) > 2 * TOLERANCE_LOGITS).all(axis=1))
+        kept = clear if len(clear) >= 10 else slice(None)
+        reference = pack_reference(inputs[kept], logits[kept].clip(-SCORE_LIMIT, SCORE_LIMIT), 0.0, TOLERANCE_LOGITS)
+        weights = pack_weights(model.network)
+        return files | {"signals.tflite": content, "signals.reference.npz": reference, "signals.weights.npz": weights}
+
+    def export(self) -> Parts:
+        files = self._quantize() | {DRIVING_FILE: self.ticks.pack()}
+        config = replace(self.config, thresholds=(0.0,) * (1 if self.config.is_paper else len(self.config.signals)))
+        bundle = as_bundle((config.to_json(), files))
+        open_model(bundle, "signals", None, steps=None)
+        made = dict(config.made)
+        if isinstance(self.model, PaperModel):
+            made["held_out_accuracy"] = round(self.model.accuracy(*self.validation[:2]), 4)
+        else:
+            config = replace(config, **fit_envelope(config, self.ticks))
+            scores = clean_scores(SignalScorer(bundle, config, Sinks(), None), self.ticks, self.held_at)
+            config = replace(config, thresholds=fit_thresholds(scores, config.tick_s, made["false_alarms_per_hour"]))
+            made["held_out_seconds"] = round(len(scores) * config.tick_s)
+            made["smallest_lies"] = smallest_lies(SignalScorer(bundle, config, Sinks(), None), self.ticks, self.held_at)
+        return replace(config, made=made).to_json(), files
+
+
+def train(
+    prepared: Prepared,
+    *,
+    recipe: Recipe | None,
+    false_alarms_per_hour: float = 2.0,
+    steps: int | None = None,
+    optimiser: str = "adam",
+    seed: int = 0,
+) -> Parts:
+    """`steps` are epochs for the published model. With no `recipe` the model is not hardened."""
+    config, ticks, dbc = prepared
+    if config.is_paper:
+        config = replace(config, model=config.model | {"optimiser": optimiser}, made=config.made | {"seed": seed})
+    else:
+        config = replace(config, made=config.made | {"false_alarms_per_hour": false_alarms_per_hour, "seed": seed})
+    workshop = Workshop(config, ticks, seed)
+    workshop.fit(steps)
+    if recipe:
+        workshop.harden(recipe)
+    section, files = workshop.export()
+    return section, files | ({"signals.dbc": dbc.subset_text(config.names).encode()} if dbc.messages else {})
+
+
+def _rework(bundle: Bundle, recipe: Recipe | None) -> Parts:
+    config = SignalConfig.from_json(bundle.section("signals"))
+    workshop = Workshop(config, Ticks.unpack(bundle.file(DRIVING_FILE)), config.made["seed"], float_twin(bundle))
+    if recipe:
+        workshop.harden(recipe)
+    section, files = workshop.export()
+    return section, {name: content for name, content in bundle.files.items() if name.startswith("signals.")} | files
+
+
+def harden(bundle: Bundle, recipe: Recipe) -> Parts:
+    return _rework(bundle, recipe)
+
+
+def requantize(bundle: Bundle) -> Parts:
+    return _rework(bundle, None)
