@@ -16,7 +16,7 @@ _HOMES = {
     "Event": ".edge.events",
     "Monitor": ".edge.monitor",
     "Verdict": ".edge.monitor",
-    "read_log": ".firmware_interface.logs",
+    "read_log": ".firmware_interface.logs.reader",
 }
 
 

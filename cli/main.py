@@ -13,7 +13,7 @@ from ..firmware_interface.errors import CanwardenError
 VERBS = (
     *("demo", "init", "info", "scan", "report"),
     *("record", "run", "replay", "bench", "profile"),
-    *("boards", "flash", "doctor"),
+    *("boards", "flash", "doctor", "forward"),
     *("simulate", "inject", "evaluate", "attack"),
     *("train", "harden", "quantize", "verify"),
 )

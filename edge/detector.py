@@ -10,9 +10,10 @@ from .events import Event
 if TYPE_CHECKING:
     from .bundle import Bundle
 
-# (time_s, state, untrusted, speed_kph, fl_kph, fr_kph, rl_kph, rr_kph). `untrusted` has bit 0 for the front left
-# wheel up to bit 3 for the rear right. A speed is None where there is none. A plain tuple, for speed.
-Row = tuple[float, str, int, float | None, float | None, float | None, float | None, float | None]
+Kph = float | None
+# (time_s, state, untrusted, speed_kph, fl_kph, fr_kph, rl_kph, rr_kph, low_kph, high_kph). `untrusted` has bit 0 for
+# the front left wheel up to bit 3 for the rear right. With no speed there is no range. A plain tuple, for speed.
+Row = tuple[float, str, int, Kph, Kph, Kph, Kph, Kph, Kph, Kph]
 Handler = Callable[[float, bytes], object]
 Entry = tuple[str, str]  # a label and its text
 

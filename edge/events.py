@@ -1,10 +1,13 @@
 """Events: one record when an episode starts and one when it ends."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal, NamedTuple
 
-Kind = Literal["attack", "stale", "link", "overrun"]
+from ..firmware_interface.frames import key_text
+
+Kind = Literal["attack", "fault", "stale", "link", "overrun"]
+SEVERITIES = {"attack": "critical", "link": "error", "fault": "warning", "stale": "warning", "overrun": "warning"}
 
 
 class Event(NamedTuple):
@@ -14,10 +17,17 @@ class Event(NamedTuple):
     detector: str
     signals: tuple[str, ...]  # MESSAGE.SIGNAL
     reason: str
+    check: str = ""  # the one that started the episode
+    ids: tuple[str, ...] = ()  # of the frames, as candump writes them; the likeliest first
+
+    @property
+    def severity(self) -> str:
+        """One of syslog's words."""
+        return SEVERITIES[self.kind] if self.event == "start" else "info"
 
     def to_line(self, **extra: Any) -> str:
         """The event as one line of JSON Lines."""
-        return json.dumps(self._asdict() | {"time": round(self.time, 6)} | extra) + "\n"
+        return json.dumps(self._asdict() | {"time": round(self.time, 6), "severity": self.severity} | extra) + "\n"
 
 
 class Episode:
@@ -27,16 +37,22 @@ class Episode:
         self.kind, self.detector, self.emit = kind, detector, emit
         self.active = False
         self.signals: tuple[str, ...] = ()
+        self.ids: tuple[str, ...] = ()
+        self.check = ""
 
-    def start(self, time_s: float, signals: Sequence[str], reason: str) -> None:
-        """Begin the episode. If it is already under way, its end event will also name these signals."""
-        if self.active:
-            self.signals = tuple(dict.fromkeys((*self.signals, *signals)))
-        else:
-            self.active, self.signals = True, tuple(signals)
-            self.emit(Event(time_s, "start", self.kind, self.detector, self.signals, reason))
+    def start(
+        self, time_s: float, signals: Sequence[str], reason: str, *, check: str = "", keys: Iterable[int] = ()
+    ) -> None:
+        """Begin the episode. If it is already under way, its end event will also name these signals and frames."""
+        if not self.active:
+            self.signals, self.ids, self.check = (), (), check or self.kind
+        self.signals = tuple(dict.fromkeys((*self.signals, *signals)))
+        self.ids = tuple(dict.fromkeys((*self.ids, *map(key_text, keys))))
+        if not self.active:
+            self.active = True
+            self.emit(Event(time_s, "start", self.kind, self.detector, self.signals, reason, self.check, self.ids))
 
     def end(self, time_s: float, reason: str) -> None:
         if self.active:
             self.active = False
-            self.emit(Event(time_s, "end", self.kind, self.detector, self.signals, reason))
+            self.emit(Event(time_s, "end", self.kind, self.detector, self.signals, reason, self.check, self.ids))

@@ -24,6 +24,8 @@ class Verdict(NamedTuple):
     fr_kph: float | None
     rl_kph: float | None
     rr_kph: float | None
+    low_kph: float | None  # the range that holds the speed
+    high_kph: float | None
 
     @property
     def untrusted(self) -> tuple[str, ...]:

@@ -123,7 +123,7 @@ def _score(folder: Path, csv: Path, drive: Drive, attacks: Sequence[Attack]) -> 
         score_alarm(times_s, alarm, truths).false_alarms,
         float(np.isfinite(speed_kph[attacked]).mean()),
         error_kph(speed_kph),
-        error_kph(rows[:, 4:].mean(axis=1)),
+        error_kph(rows[:, 4:8].mean(axis=1)),
     )
 
 

@@ -70,7 +70,7 @@ class DriveReport:
     def _take_rows(self) -> None:
         if not self._rows:
             return
-        times_s, states, *values = zip(*self._rows)
+        times_s, states, *values, _, _ = zip(*self._rows)
         self._rows.clear()
         counts = {state: states.count(state) for state in set(states)}
         self._states.update(counts)

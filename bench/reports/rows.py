@@ -18,10 +18,10 @@ def read_rows(path: Path) -> Iterator[Row]:
             if not line.endswith(b"\n"):
                 break
             try:
-                time, state, *flags, speed, fl, fr, rl, rr = line.rstrip().split(b",")
-                speeds_kph = [float(cell) if cell else None for cell in (speed, fl, fr, rl, rr)]
+                time, state, *cells = line.rstrip().split(b",")
+                flags, speeds_kph = cells[:4], [float(cell) if cell else None for cell in cells[4:]]
                 verdict = (float(time), STATES[state], MASKS[tuple(flags)])
             except (ValueError, KeyError):
                 continue
-            if isfinite(verdict[0]):
-                yield cast(Row, (*verdict, *speeds_kph))
+            if isfinite(verdict[0]) and len(speeds_kph) in (5, 7):  # a board's older trips have no range
+                yield cast(Row, (*verdict, *speeds_kph, None, None)[:10])

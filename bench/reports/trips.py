@@ -169,7 +169,9 @@ def _drive(trip: Trip, on_file: Callable[[], object]) -> DriveReport:
     """Rows and events lie in separate files, so each event goes where the rows' clock passes its time."""
     report, last_s = DriveReport(), -inf
     events = deque(
-        Event(*(line[name] for name in Event._fields))._replace(signals=tuple(map(str, line["signals"])))
+        Event(*(line[name] for name in Event._fields if name not in Event._field_defaults))._replace(
+            signals=tuple(map(str, line["signals"]))
+        )
         for line in trip.events
     )
     for path in trip.rows:

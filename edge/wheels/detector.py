@@ -69,7 +69,7 @@ class WheelDetector(Detector):
             return
         if not self.stale.active:
             self.continuous_from_s = float("nan")
-            self.parts.sinks.row((self.last_s + timeout_s, "stale", ALL_FOUR, None, None, None, None, None))
+            self.parts.sinks.row((self.last_s + timeout_s, "stale", ALL_FOUR, *(None,) * 7))
             period_s = self.parts.clock.period_s
             reason = f"timeout: received no wheel frame for {timeout_s:.3f} s, expected one every {period_s:.3f} s"
             self.stale.start(self.last_s + timeout_s, self.signals, reason)

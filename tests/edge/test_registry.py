@@ -45,7 +45,7 @@ def test_run_is_alarmed_by_it_and_its_trip_shows_it(canwarden, bundle, tmp_path)
     try:
         with can.Bus(settings.channel, "virtual") as bus:
             bus.send(can.Message(arbitration_id=HORN_KEY, data=b"\1", is_extended_id=False))
-            wait_for(lambda: service.alarmed)
+            wait_for(lambda: service.alarmed, "the alarm")
     finally:
         stop.set()
         thread.join()

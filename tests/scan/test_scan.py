@@ -81,7 +81,7 @@ def test_wheels_that_stop_while_the_bus_goes_on_are_stale(canwarden, folder, cle
     write_log(folder / "stop.log", clean[:half] + [(time_s, 0x555, b"") for time_s, _, _ in clean[half:]])
     canwarden("scan", "stop.log", *SHIPPED, "--csv", "rows.csv")
     *before, last = rows("rows.csv")
-    assert list(last.values())[1:2] + list(last.values())[6:] == ["stale", *[""] * 5]
+    assert list(last.values())[1:2] + list(last.values())[6:] == ["stale", *[""] * 7]
     assert "stale" not in {row["state"] for row in before}
 
 

@@ -62,7 +62,9 @@ def long_drive(tmp_path_factory):
         if index in (150_000, 150_300):
             report.add_event(Event(time_s, "start" if lying else "end", "attack", "wheels", (NAME,), NAME))
         rear_kph = 200 if index == 33_333 else kph
-        report.add_row((time_s, "attack" if lying else "ok", lying, kph, kph + 20 * lying, kph, rear_kph, kph))
+        report.add_row(
+            (time_s, "attack" if lying else "ok", lying, kph, kph + 20 * lying, kph, rear_kph, kph, rear_kph, kph)
+        )
     report.write(path := tmp_path_factory.mktemp("page") / "drive.html", NAME)
     return path
 

@@ -121,7 +121,7 @@ def test_clock_steps_are_closed_up():
 
 SPEEDS = st.none() | st.floats()
 TIMES = st.floats(-1e12, 1e12) | st.floats(0, 3)
-ROWS = st.tuples(TIMES, st.sampled_from(["ok", "attack", "stale"]), st.integers(0, 15), *[SPEEDS] * 5)
+ROWS = st.tuples(TIMES, st.sampled_from(["ok", "attack", "stale"]), st.integers(0, 15), *[SPEEDS] * 7)
 EVENTS = st.builds(
     Event, TIMES, st.sampled_from(["start", "end"]), st.just("attack"), st.just("wheels"), st.just(()), st.text()
 )

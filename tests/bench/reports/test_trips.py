@@ -151,7 +151,7 @@ def test_torn_files_still_read(report, trips, seed):
 
 
 def test_rows_read_back_up_to_a_torn_number(tmp_path):
-    rows = [(1.5, "attack", 0b0101, 50.0, 61.25, 50.0, 70.5, 50.125), (1.6, "stale", 0, None, None, None, None, None)]
+    rows = [(1.5, "attack", 0b0101, 50.0, 61.25, 50.0, 70.5, 50.125, 50.0, 50.25), (1.6, "stale", 0, *[None] * 7)]
     (tmp_path / "rows.csv").write_text(CSV_HEADER + "".join(map(csv_line, rows)) + csv_line(rows[0])[:-6])
     assert list(read_rows(tmp_path / "rows.csv")) == rows
 
@@ -159,7 +159,7 @@ def test_rows_read_back_up_to_a_torn_number(tmp_path):
 def test_an_alarm_after_the_clock_went_back_is_drawn_in_its_place(report, tmp_path):
     (trip := tmp_path / "trip-000001").mkdir()
     times_s = [start_s + tenth / 10 for start_s in (5000, 100) for tenth in range(200)]
-    (trip / "rows-000001.csv").write_text("".join(csv_line((time_s, "ok", 0, *[50.0] * 5)) for time_s in times_s))
+    (trip / "rows-000001.csv").write_text("".join(csv_line((time_s, "ok", 0, *[50.0] * 7)) for time_s in times_s))
     edges = [(5002, "start"), (5003, "end"), (105, "start"), (107, "end")]
     lines = [Event(time_s, edge, "attack", "wheels", (), "").to_line(uptime_s=1) for time_s, edge in edges]
     (trip / "events.jsonl").write_text("".join(lines))

@@ -64,7 +64,7 @@ def test_an_adapter_clock_that_starts_at_zero_repeats_and_restarts(tmp_path):
     finally:
         stop.set()
         thread.join()
-    rows = [row for row in read_rows(outputs.csv) if row["state"] != "stale"]
+    rows = [row for row in read_rows(outputs.streams["csv"]) if row["state"] != "stale"]
     assert [f"{abs(float(row['time'])):.3f}" for row in rows] == stamps
     assert any("clock jumped by -" in line for line in lines)
     states = [verdict[0] for verdict in verdicts(rows)]
