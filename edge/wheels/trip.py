@@ -125,8 +125,8 @@ class Trip:
         state, mask, speed_kph = self.decide(time_s, step_s, logits, now)
         if self.scores:
             self.scores(time_s, "wheels", [steps / STEPS_PER_LOGIT for steps in logits[:4]])
-        ends = (None, None) if speed_kph is None else (min(speed_kph, *now), max(speed_kph, *now))
-        self.row((time_s, state, mask, speed_kph, fl, fr, rl, rr, *ends))
+        low, high = (None, None) if speed_kph is None else (min(speed_kph, *now), max(speed_kph, *now))
+        self.row((time_s, state, mask, speed_kph, fl, fr, rl, rr, low, high))
 
     def _prepare(self, now: Sequence[float], faults: int) -> tuple[list[float], tuple[int, ...]]:
         """The slow way in, for signed speeds, faults, values out of range and a model that must start afresh."""
