@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
-from tqdm import tqdm
+
+from .progress import progress
 
 # Arrays that share their first axis, such as inputs and labels.
 Batch = tuple[np.ndarray, ...]
@@ -52,15 +53,17 @@ def retrain(
     rng = np.random.default_rng(recipe.seed)
     repository: list[Batch] = []
     history = [validate()]
-    for _ in tqdm(range(recipe.rounds), desc="hardening", unit="round", disable=None, leave=False):
-        for _ in range(steps_per_round):
-            clean = sample(recipe.examples)
-            adversarial = attack(clean)
-            if recipe.name == "repository":
-                repository.append(adversarial)
-                adversarial = _draw(repository, recipe.examples, rng)
-            train(tuple(np.concatenate(pair) for pair in zip(clean, adversarial)))
-        history.append(validate())
-        if _is_stable(history, recipe):
-            break
+    with progress("hardening", recipe.rounds, "round") as bar:
+        for _ in range(recipe.rounds):
+            for _ in range(steps_per_round):
+                clean = sample(recipe.examples)
+                adversarial = attack(clean)
+                if recipe.name == "repository":
+                    repository.append(adversarial)
+                    adversarial = _draw(repository, recipe.examples, rng)
+                train(tuple(np.concatenate(pair) for pair in zip(clean, adversarial)))
+            history.append(validate())
+            bar.update()
+            if _is_stable(history, recipe):
+                break
     return history

@@ -5,12 +5,12 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
-from tqdm import tqdm
 
 from ...edge.signals.features import FEATURE_LIMIT, LAGS, WINDOW_LIMITS, FeatureMap, with_motion
 from ...edge.signals.scorer import SCORE_LIMIT
 from ..gradient_attacks import differentiate, run_attack
 from ..hardening import Batch, Recipe, retrain
+from ..progress import progress
 from .data import Ticks
 from .examples import Examples, draw_evenly
 
@@ -127,11 +127,11 @@ class DefaultModel:
 
     def fit(self, examples: Examples, steps: int) -> None:
         learn = self._learner(RATE, steps)
-        with tqdm(desc="training", total=steps, unit="step", disable=None, leave=False) as progress:
+        with progress("training", steps, "step") as bar:
             for _ in range(-(-steps // CHUNK_STEPS)):
                 batch = examples.sample(CHUNK_STEPS * BATCH)[:3]
                 learn(*(part.reshape(CHUNK_STEPS, BATCH, *part.shape[1:]) for part in batch))
-                progress.update(CHUNK_STEPS)
+                bar.update(CHUNK_STEPS)
 
     def harden(self, examples: Examples, held_out: Examples, recipe: Recipe) -> list[float]:
         """Returns the share of shaped lies in held-out windows that get a positive logit, round by round."""
