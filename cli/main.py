@@ -1,6 +1,7 @@
 """The entry point: finds a verb's module when it is called, and prints errors as one line."""
 
 import os
+import signal
 import sys
 from importlib import import_module
 from importlib.util import find_spec
@@ -56,7 +57,19 @@ def cli() -> None:
     """Name the sensor on a CAN bus that is lying, and keep giving a speed that can be trusted."""
 
 
+def _unwind(number: int, _frame: object) -> None:
+    """End by an exception, which removes what is half written. Worker processes inherit this."""
+    signal.signal(number, signal.SIG_IGN)  # a second one, sent to the whole group, must not cut that short
+    if processes := sys.modules.get("multiprocessing"):
+        for child in processes.active_children():
+            child.terminate()
+    sys.exit(128 + number)
+
+
 def main() -> None:
+    for number in signal.Signals:
+        if number.name in ("SIGTERM", "SIGHUP") and signal.getsignal(number) == signal.SIG_DFL:  # not under nohup
+            signal.signal(number, _unwind)
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     # Our arrays are tiny: a pool of BLAS threads would only slow the start.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

@@ -1,6 +1,6 @@
 """Options and output that several verbs share."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import wraps
 from pathlib import Path
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 import click
 
 from ..edge.registry import DETECTORS
+from ..firmware_interface.files import claimed
 
 PATH = click.Path(path_type=Path, readable=False)
 DETECTOR = click.Choice(list(DETECTORS))
@@ -25,6 +26,13 @@ interpreter_option = click.option(
 )
 seed_option = click.option("--seed", type=click.IntRange(min=0), default=0, help="The same seed gives the same result.")
 force_option = click.option("--force", is_flag=True, help="Replace a bundle that is already at --out.")
+overwrite_option = click.option("--force", is_flag=True, help="Replace files that are not this verb's own results.")
+
+
+def claim_outputs(outputs: Iterable[Path | None], inputs: Iterable[Path | None], force: bool) -> None:
+    """Every verb that writes files calls this first. `files.claimed` then holds until the verb ends."""
+    context = click.get_current_context()
+    context.with_resource(claimed(str(context.info_name), outputs, inputs, force=force))
 
 
 def output_options(command: Callable[..., Any]) -> Callable[..., Any]:

@@ -2,13 +2,14 @@ from pathlib import Path
 
 import click
 
-from .options import PATH
+from .options import PATH, claim_outputs, overwrite_option
 
 
 @click.command("report")
 @click.argument("folder", type=PATH)
 @click.option("--out", type=PATH, default="trips.html", help="The HTML page to write.")
-def command(folder: Path, out: Path) -> None:
+@overwrite_option
+def command(folder: Path, out: Path, force: bool) -> None:
     """Turn what a board wrote into one page.
 
     FOLDER is what `run --out` wrote, or a card's boot partition. Give one trip's folder to see its drive plotted too.
@@ -20,6 +21,7 @@ def command(folder: Path, out: Path) -> None:
     from ..bench.reports.trips import read_results, write_results
 
     results = read_results(folder)
+    claim_outputs([out], [*results.notes.values(), *(trip.path for trip in results.trips)], force)
     files = len(results.trips[0].rows) if results.drawn else 0
     with tqdm(total=files, unit="file", leave=False, disable=None if files else True) as bar:
         write_results(results, out, bar.update)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from ..firmware_interface.errors import CanwardenError
-from .options import PATH, bundle_option, interpreter_option, notice, output_options
+from .options import PATH, bundle_option, claim_outputs, interpreter_option, notice, output_options, overwrite_option
 
 if TYPE_CHECKING:
     from ..edge.bundle import Bundle
@@ -28,12 +28,14 @@ ATTACK_EXIT_CODE = 3  # 1 is an error, and 2 a wrong command line
 @click.option("--fail-on-attack", is_flag=True, help=f"Exit with {ATTACK_EXIT_CODE} if there was an alarm.")
 @click.option("--channel", help="The channel to read in a log that has several, as the log names it.")
 @interpreter_option
+@overwrite_option
 def command(
     logs: tuple[Path, ...],
     bundle_path: Path,
     outputs: dict[str, Path],
     report: Path | None,
     fail_on_attack: bool,
+    force: bool,
     **options: str | None,
 ) -> None:
     """Run logs through the detectors.
@@ -46,9 +48,9 @@ def command(
 
     bundle, outputs = open_bundle(bundle_path), outputs | ({REPORT: report} if report else {})
     if len(logs) == 1 and not logs[0].is_dir():
-        summaries = [_scan_one(logs[0], bundle, outputs, options)]
+        summaries = [_scan_one(logs[0], bundle, outputs, force, options)]
     else:
-        summaries = _scan_many(logs, bundle, outputs, options)
+        summaries = _scan_many(logs, bundle, outputs, force, options)
     if fail_on_attack and any(summary.episodes["attack"] for summary in summaries):
         sys.exit(ATTACK_EXIT_CODE)
 
@@ -78,30 +80,32 @@ def _next_step(log: Path, bundle: "Bundle", outputs: "OutputPaths") -> str:
     return f"Wrote {written}.\nNext: {step}" if written else f"Next: {step}"
 
 
-def _scan_one(log: Path, bundle: "Bundle", outputs: "OutputPaths", options: dict[str, Any]) -> "Summary":
-    from ..firmware_interface.files import refuse_overwriting_inputs
+def _scan_one(log: Path, bundle: "Bundle", outputs: "OutputPaths", force: bool, options: dict[str, Any]) -> "Summary":
+    from ..firmware_interface.files import descriptor_of
     from ..firmware_interface.logs.reader import STDIN
     from ..scan.one_log import STDOUT, scan_log
     from ..scan.text import event_text, summary_lines
 
     if outputs.get("report") == STDOUT:
         raise CanwardenError("--report -: the page is written to a file; give its name")
-    refuse_overwriting_inputs(outputs.values(), [Path("/dev/stdin") if log == STDIN else log, bundle.path])
+    claim_outputs(outputs.values(), [Path("/dev/stdin") if log == STDIN else log, bundle.path], force)
+    stdout_taken = any(path == STDOUT or descriptor_of(path) == 1 for path in outputs.values())
     if log == STDIN:
         options["on_event"] = lambda event: notice(event_text(event, f"{event.time:.6f} {event.event:5}"))
     with _bar(log.stat().st_size if log.is_file() else 0, "B") as (move, echo):
         summary = scan_log(log, bundle, outputs, notice=partial(echo, err=True), on_bytes=move, **options)
-    click.echo("\n".join([*summary_lines(summary), _next_step(log, bundle, outputs)]), err=STDOUT in outputs.values())
+    click.echo("\n".join([*summary_lines(summary), _next_step(log, bundle, outputs)]), err=stdout_taken)
     return summary
 
 
 def _scan_many(
-    logs: tuple[Path, ...], bundle: "Bundle", folders: "OutputPaths", options: dict[str, Any]
+    logs: tuple[Path, ...], bundle: "Bundle", folders: "OutputPaths", force: bool, options: dict[str, Any]
 ) -> list["Summary"]:
     from ..scan.many_logs import plan_jobs, scan_all
     from ..scan.text import headline, total_lines
 
     jobs, summaries, failed = plan_jobs(logs, bundle, folders), [], 0
+    claim_outputs([path for job in jobs for path in job.outputs.values()], [job.log for job in jobs], force)
     with _bar(len(jobs), "log") as (move, echo):
         for done, outcome in enumerate(scan_all(jobs, bundle, **options), 1):
             for text in outcome.notices:

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import click
 
-from .options import PATH, seed_option
+from .options import PATH, claim_outputs, overwrite_option, seed_option
 
 
 @click.command()
@@ -20,6 +20,7 @@ from .options import PATH, seed_option
 @click.option("--rate", "rate_hz", type=click.FloatRange(25, 100), help="Wheel updates a second.  [default: 100]")
 @click.option("--split/--no-split", default=None, help="Send each axle in its own message.  [default: no-split]")
 @seed_option
+@overwrite_option
 def command(
     out: Path,
     dbc_out: Path | None,
@@ -30,23 +31,25 @@ def command(
     rate_hz: float | None,
     split: bool | None,
     seed: int,
+    force: bool,
 ) -> None:
     """Write a simulated drive as a CAN log."""
+    from contextlib import ExitStack
     from dataclasses import replace
 
     from ..bench.sim import drive as simulator
-    from ..firmware_interface.files import refuse_overwriting_inputs, replacing
+    from ..firmware_interface.files import replacing
     from ..firmware_interface.logs.reader import write_log
 
-    refuse_overwriting_inputs([out, dbc_out], [])
+    claim_outputs([out, dbc_out], [], force)
     chassis, sensors = simulator.random_car(seed) if random_car else (simulator.Chassis(), simulator.Sensors())
     chassis = replace(chassis, driven=driven or chassis.driven)
     sensors = replace(sensors, rate_hz=rate_hz or sensors.rate_hz, split=sensors.split if split is None else split)
     drive = simulator.simulate_drive(seed, seconds, scenario, chassis, sensors)
-    write_log(out, drive.frames())
-    if dbc_out:
-        with replacing(dbc_out) as file:
-            file.write(drive.dbc_path.read_text())
+    with ExitStack() as stack:  # both files, or neither
+        if dbc_out:
+            stack.enter_context(replacing(dbc_out)).write(drive.dbc_path.read_text())
+        write_log(out, drive.frames())
     click.echo(
         f"Simulated {seconds:g} s of {scenario} driving to {out}: {chassis.driven}-wheel drive, "
         f"{len(drive.times_s):,} wheel updates, up to {drive.speed_kph.max():.0f} km/h.\n"

@@ -1,9 +1,7 @@
 """The demo: a simulated drive is attacked, scanned with the shipped model, and scored against the truth."""
 
-import hashlib
 import shlex
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -26,7 +24,6 @@ from .one_log import scan_log
 SEED, SECONDS, SCENARIO = 1, 60.0, "town"  # this drive never stops, so a forged zero is always a lie
 KINDS = ("additive", "held", "drift", "zero", "majority", "gain")
 FILES = ("drive.log", "car.dbc", "drive.csv", "events.jsonl", "report.html")
-HASHES = ".canwarden-demo"  # of what the last run wrote
 
 
 class Outcome(NamedTuple):
@@ -75,28 +72,6 @@ class Demo:
         yield "  canwarden scan YOUR.log --bundle car.bundle --report report.html"
 
 
-def _digest(path: Path) -> bytes:
-    return hashlib.sha256(path.read_bytes()).hexdigest().encode()
-
-
-@contextmanager
-def _claimed(folder: Path) -> Iterator[list[Path]]:
-    """The paths to write. A file is replaced only if it is still what an earlier demo wrote."""
-    paths, hashes = [folder / name for name in FILES], folder / HASHES
-    if folder.exists() and not folder.is_dir():
-        raise CanwardenError(f"{folder}: it is not a folder; choose another --out")
-    ours = hashes.read_bytes().split() if hashes.is_file() else []
-    for path in paths:
-        if path.exists() and not (path.is_file() and _digest(path) in ours):
-            raise CanwardenError(f"{path}: the demo would replace it and did not write it; choose another --out")
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        yield paths
-    finally:
-        with replacing(hashes, "wb") as file:
-            file.writelines(_digest(path) + b"\n" for path in paths if path.is_file())
-
-
 def _score(folder: Path, csv: Path, drive: Drive, attacks: Sequence[Attack]) -> Demo:
     """From the CSV, so that the figures are those of the files that the user gets."""
     rows = np.array([(row[0], row[1] == "attack", *row[2:]) for row in read_rows(csv) if row[1] != "stale"], float)
@@ -129,12 +104,15 @@ def _score(folder: Path, csv: Path, drive: Drive, attacks: Sequence[Attack]) -> 
 
 def run_demo(folder: Path, interpreter: str | None = None) -> Demo:
     bundle = open_bundle(SHIPPED_PATH)
-    with _claimed(folder) as (log, dbc, csv, events, report):
-        drive = simulate_drive(SEED, SECONDS, SCENARIO)
-        targets = wheel_targets(WheelConfig.from_json(bundle.section("wheels")))
-        attacks = plan_attacks(targets, KINDS, drive.times_s[0], drive.times_s[-1], SEED)
-        write_log(log, inject(drive.frames(), attacks))
-        with replacing(dbc, "wb") as file:
-            file.write(drive.dbc_path.read_bytes())
-        scan_log(log, bundle, {"csv": csv, "events": events, "report": report}, interpreter=interpreter)
+    if folder.exists() and not folder.is_dir():
+        raise CanwardenError(f"{folder}: it is not a folder; choose another --out")
+    folder.mkdir(parents=True, exist_ok=True)
+    log, dbc, csv, events, report = (folder / name for name in FILES)
+    drive = simulate_drive(SEED, SECONDS, SCENARIO)
+    targets = wheel_targets(WheelConfig.from_json(bundle.section("wheels")))
+    attacks = plan_attacks(targets, KINDS, drive.times_s[0], drive.times_s[-1], SEED)
+    write_log(log, inject(drive.frames(), attacks))
+    with replacing(dbc, "wb") as file:
+        file.write(drive.dbc_path.read_bytes())
+    scan_log(log, bundle, {"csv": csv, "events": events, "report": report}, interpreter=interpreter)
     return _score(folder, csv, drive, attacks)

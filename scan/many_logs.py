@@ -1,5 +1,6 @@
 """Scanning many logs, or folders of them, on all cores."""
 
+import multiprocessing
 import os
 from collections.abc import Iterator, Sequence
 from functools import partial
@@ -58,7 +59,6 @@ def plan_jobs(paths: Sequence[Path], bundle: Bundle, folders: OutputPaths) -> li
     for log in logs.values():
         name = os.path.relpath(log, common)
         outputs = {stream: folder / (name + SUFFIXES[stream]) for stream, folder in folders.items()}
-        refuse_overwriting_inputs(outputs.values(), [path for path in outputs.values() if path.resolve() in logs])
         jobs.append(Job(log, outputs, log in named))
     return jobs
 
@@ -73,6 +73,10 @@ def _run(bundle: Bundle, channel: str | None, interpreter: str | None, job: Job)
         )
     except CanwardenError as error:
         return Outcome(job.log, notices, error=None if isinstance(error, NotALog) and not job.named else str(error))
+    except SystemExit:
+        if multiprocessing.parent_process():  # told to stop; its pool would catch this and hand it the next log
+            os._exit(1)
+        raise
     return Outcome(job.log, notices, summary)
 
 

@@ -15,7 +15,7 @@ from ..edge.engine import Engine
 from ..edge.events import Event
 from ..edge.outputs import Outputs, Write
 from ..firmware_interface.errors import CanwardenError
-from ..firmware_interface.files import replacing
+from ..firmware_interface.files import blaming, replacing
 from ..firmware_interface.logs.reader import STDIN, read_log
 
 STDOUT = Path("-")
@@ -53,16 +53,21 @@ class _Scan:
     ) -> None:
         self.summary, self.on_event = Summary(log), on_event
         self.rows: list[Row] = []  # of the stretch of the log that is being read
-        self.files: list[IO[str]] = []
+        self.files: dict[Path, IO[str]] = {}
         on_scores = self.take_scores if "scores" in paths else None
         sinks = Sinks(row=self.rows.append, event=self.take_event, notice=notice, scores=on_scores)
         self.engine = Engine(bundle, sinks, interpreter)
 
         def open_stream(name: str, header: str) -> Write:
             file = sys.stdout if paths[name] == STDOUT else stack.enter_context(replacing(paths[name]))
-            self.files.append(file)
-            file.write(header)
-            return file.write
+            self.files[paths[name]] = file
+
+            def write(text: str) -> None:
+                with blaming(paths[name]):
+                    file.write(text)
+
+            write(header)
+            return write
 
         self.outputs = Outputs(self.engine.detectors, [name for name in paths if name != REPORT], open_stream)
         self.report: Any = None
@@ -99,8 +104,9 @@ class _Scan:
         self.on_event(event)
 
     def flush(self) -> None:
-        for file in self.files:
-            file.flush()
+        for path, file in self.files.items():
+            with blaming(path):
+                file.flush()
 
 
 def scan_log(
@@ -156,6 +162,7 @@ def scan_log(
         engine.finish()
         scan.take_rows()
         _check_heard(scan.summary, engine, list(unheard), tell)
+        scan.flush()  # a full disk shows here, before any output has taken its place
         if scan.report:
             from ..bench.reports.page import Text
 

@@ -12,7 +12,6 @@ from ...edge.detector import ignore
 from ...edge.events import Event
 from ...edge.trips import SECONDS, Trip, TripEpisode, read_trips, trip_folders
 from ...firmware_interface.errors import CanwardenError
-from ...firmware_interface.files import refuse_overwriting_inputs
 from .drive import DriveReport
 from .page import Figures, Hyperlink, Section, Table, Tag, Text, duration_text, write_page
 from .rows import read_rows
@@ -190,7 +189,6 @@ def _drive(trip: Trip, on_file: Callable[[], object]) -> DriveReport:
 
 
 def write_results(results: Results, page: Path, on_file: Callable[[], object] = ignore) -> None:
-    refuse_overwriting_inputs([page], [*results.notes.values(), *(trip.path for trip in results.trips)])
     title = str(results.folder)
     if results.drawn:
         _drive(results.trips[0], on_file).write(page, title, _sections(results, page))

@@ -96,7 +96,7 @@ def test_watching_nothing_is_an_error_that_writes_nothing(canwarden, folder, cle
     write_log(folder / "other.log", [(time_s, *change(key, payload)) for time_s, key, payload in clean])
     (folder / "rows.csv").write_text("old")
     before = set(folder.iterdir())
-    result = canwarden("scan", "other.log", *SHIPPED, "--csv", "rows.csv", "--events", "events", exit_code=1)
+    result = canwarden("scan", "other.log", *SHIPPED, "--csv", "rows.csv", "--events", "events", "--force", exit_code=1)
     assert cause in result.stderr.splitlines()[-1]
     assert (set(folder.iterdir()), (folder / "rows.csv").read_text()) == (before, "old")
 
