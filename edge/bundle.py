@@ -4,7 +4,7 @@ import hashlib
 import json
 import os
 import shutil
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -39,6 +39,20 @@ class Bundle:
         return self.detectors[detector]
 
 
+def _line_endings(content: bytes) -> Iterator[bytes]:
+    """A file as it is, and as it may have been before Git changed its line endings. Git leaves binary files alone."""
+    yield content
+    if b"\0" not in content:
+        yield (unix := content.replace(b"\r\n", b"\n"))
+        yield unix.replace(b"\n", b"\r\n")
+
+
+def _with_one_line_ending(content: bytes) -> bytes:
+    """Git makes mixed line endings alike, and they could not be put back to match the hash."""
+    _, *alike = _line_endings(content)
+    return alike[0] if alike and content not in alike else content
+
+
 def _read_listed(path: Path, hashes: Mapping[str, str]) -> dict[str, bytes]:
     files = {}
     for name, expected in hashes.items():
@@ -46,8 +60,11 @@ def _read_listed(path: Path, hashes: Mapping[str, str]) -> dict[str, bytes]:
             raise ValueError(f"{name!r} is not a plain file name")
         if name.endswith(WEIGHTS_SUFFIX) and not (path / name).exists():
             continue
-        files[name] = (path / name).read_bytes()
-        if hashlib.sha256(files[name]).hexdigest() != expected:
+        for content in _line_endings((path / name).read_bytes()):
+            if hashlib.sha256(content).hexdigest() == expected:
+                files[name] = content
+                break
+        else:
             raise CanwardenError(f"{path / name}: its hash is not the one in the manifest; copy the bundle again")
     return files
 
@@ -109,6 +126,7 @@ def write_bundle(
 ) -> Bundle:
     """Write a whole bundle, or nothing. A detector's files are named `<detector>.<something>`."""
     check_destination(path, replace)
+    files = {name: _with_one_line_ending(content) for name, content in files.items()}
     manifest = {
         "format_version": FORMAT_VERSION,
         "latency_budget_us": latency_budget_us,

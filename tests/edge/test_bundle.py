@@ -1,5 +1,7 @@
 import json
 import shutil
+import subprocess
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -70,3 +72,27 @@ def test_replacing_a_bundle_keeps_the_users_other_files(copy):
     write_bundle(copy, bundle.detectors, files, (), replace=True)
     assert {path.name for path in copy.iterdir()} == {*files, "manifest.json", "notes.txt", "signals.csv"}
     assert [path.name for path in copy.parent.iterdir()] == ["car.bundle"]
+
+
+@pytest.mark.parametrize("autocrlf", ["true", "false"], ids=["cloned on Windows", "cloned on Linux"])
+def test_bundles_committed_on_windows_open_whole_in_any_clone(canwarden, tmp_path, autocrlf):
+    def git(*arguments):
+        subprocess.run(["git", "-c", "user.name=a", "-c", "user.email=a@b", *arguments], cwd=tmp_path, check=True)
+
+    stored = shutil.copytree(Path(__file__).parents[1] / "data/format-1/bundle", tmp_path / "first" / "stored")
+    bundles, shipped = [open_bundle(stored)], open_bundle(SHIPPED_PATH)
+    unix = shipped.file("wheels.dbc").replace(b"\r\n", b"\n")
+    for name, changed in ("unix", 0), ("windows", -1), ("mixed", 3):
+        files = shipped.files | {"wheels.dbc": unix.replace(b"\n", b"\r\n", changed)}
+        bundles.append(write_bundle(tmp_path / "first" / name, shipped.detectors, files, ()))
+    git("init", "-q", "first")
+    git("-C", "first", "-c", "core.autocrlf=true", "add", ".")
+    git("-C", "first", "commit", "-qm", "Add the bundles")
+    git("clone", "-qc", f"core.autocrlf={autocrlf}", "first", "clone")
+    for bundle in bundles:
+        cloned = open_bundle(tmp_path / "clone" / bundle.path.name)
+        assert (b"\r\n" in (cloned.path / "wheels.dbc").read_bytes()) == (autocrlf == "true")
+        assert (cloned.digest, cloned.files) == (bundle.digest, bundle.files)
+    canwarden("verify", tmp_path / "clone" / "stored")
+    (tmp_path / "clone" / "unix" / "wheels.dbc").write_bytes(unix + b"\n")
+    assert "hash" in canwarden("verify", tmp_path / "clone" / "unix", exit_code=1).stderr
