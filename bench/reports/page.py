@@ -2,8 +2,9 @@
 
 import json
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from html import escape
+from itertools import repeat
 from math import isfinite
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
@@ -42,7 +43,7 @@ class Jump(NamedTuple):
 
 
 class Tag(NamedTuple):
-    """A word in colour. The style sheet knows the event kinds, and `ok`."""
+    """A word in colour. The style sheet knows the event kinds, and `ok`, `pass` and `fail`."""
 
     text: str
     style: str
@@ -100,6 +101,13 @@ def _axis(label: str, **more: object) -> dict[str, object]:
     return {"title": {"text": plot_text(label)}, **more}
 
 
+def _plain_plot(
+    title: str, traces: object, layout: object, note: str, limited_axis: str, limit: tuple[str, float] | None
+) -> str:
+    line = {"axis": limited_axis, "name": plot_text(limit[0]), "at": float(limit[1])} if limit else None
+    return plot_html(title, "plain", {"traces": traces, "layout": layout, "limit": line}, note)
+
+
 @dataclass(frozen=True)
 class Text:
     title: str
@@ -121,17 +129,45 @@ class Figures:
 
 
 @dataclass(frozen=True)
+class Banner:
+    """The result that a reader must not miss. `style` is `pass`, `fail`, or `warn` for one that is neither."""
+
+    style: str
+    headline: str
+    text: str = ""
+
+    def html(self) -> str:
+        below = f'<p class="text">{escape(self.text)}</p>' if self.text else ""
+        return f'<section class="banner {escape(self.style)}"><h2>{escape(self.headline)}</h2>{below}</section>\n'
+
+
+@dataclass(frozen=True)
 class Table:
     title: str
     header: Sequence[str]
     rows: Iterable[Sequence[object]]
     note: str = ""
+    meanings: Mapping[str, str] = field(default_factory=dict)  # by header; those that the table has are explained
+    stacked: bool = False  # on a phone each row becomes a card, so that no column is out of sight
 
     def html(self) -> str:
-        head = "".join(f"<th>{_cell(name)}</th>" for name in self.header)
-        lines = ["<tr>" + "".join(f"<td>{_cell(cell)}</td>" for cell in row) + "</tr>\n" for row in self.rows]
+        meanings = {name: escape(self.meanings[name]) for name in self.header if name in self.meanings}
+        head = "".join(
+            f'<th><abbr title="{meanings[name]}">{_cell(name)}</abbr></th>'
+            if name in meanings
+            else f"<th>{_cell(name)}</th>"
+            for name in self.header
+        )
+        starts = [f'<td data-label="{escape(name)}">' for name in self.header] if self.stacked else repeat("<td>")
+        lines = [
+            f"<tr>{''.join(f'{td}{_cell(cell)}</td>' for td, cell in zip(starts, row))}</tr>\n" for row in self.rows
+        ]
         body = "".join(lines)
-        table = f'<div class="scroll"><table><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table></div>'
+        table = f"<table{' class=stacked' * self.stacked}><thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
+        table = f'<div class="scroll">{table}</div>'
+        if meanings:  # also spelt out, as a phone and a printout show no tooltip
+            items = "".join(f"<li><em>{escape(name)}</em>: {text}</li>" for name, text in meanings.items())
+            table += f'<ul class="note">{items}</ul>'
         # A long table scrolls, and some browsers show no bar.
         count = f"{len(lines):,} rows. " if len(lines) > ROWS_IN_VIEW else ""
         return _section(self.title, table if body else "<p>None.</p>", count + self.note)
@@ -143,6 +179,8 @@ class Lines:
     x_label: str
     y_label: str
     series: Mapping[str, tuple[ArrayLike, ArrayLike]]
+    note: str = ""
+    limit: tuple[str, float] | None = None  # the label and height of a line across the plot
 
     def html(self) -> str:
         traces = [
@@ -155,7 +193,7 @@ class Lines:
             for name, (xs, ys) in self.series.items()
         ]
         layout = {"xaxis": _axis(self.x_label), "yaxis": _axis(self.y_label)}
-        return plot_html(self.title, "plain", {"traces": traces, "layout": layout})
+        return _plain_plot(self.title, traces, layout, self.note, "y", self.limit)
 
 
 @dataclass(frozen=True)
@@ -165,6 +203,8 @@ class Histogram:
     title: str
     x_label: str
     series: Mapping[str, ArrayLike]
+    note: str = ""
+    limit: tuple[str, float] | None = None  # the label and place of an upright line, such as a budget
 
     def html(self) -> str:
         arrays = {name: np.asarray(values, dtype=float) for name, values in self.series.items()}
@@ -173,8 +213,8 @@ class Histogram:
         if not pooled.size:
             return Text(self.title, "No values.").html()
         # On even bins, one slow outlier would squeeze all other latencies into the first.
-        long_tail = pooled.min() > 0 and pooled.max() > 10 * np.median(pooled)
-        if long_tail:
+        long_tail = pooled.min() > 0 and max(pooled.max(), self.limit[1] if self.limit else 0) > 10 * np.median(pooled)
+        if long_tail and pooled.max() > pooled.min():
             edges = np.geomspace(pooled.min(), pooled.max(), HISTOGRAM_BINS + 1)
         else:
             edges = np.histogram_bin_edges(pooled, HISTOGRAM_BINS)
@@ -185,7 +225,7 @@ class Histogram:
             for name, array in arrays.items()
         ]
         layout = {"xaxis": _axis(self.x_label, type="log" if long_tail else "linear"), "yaxis": _axis("count")}
-        return plot_html(self.title, "plain", {"traces": traces, "layout": layout})
+        return _plain_plot(self.title, traces, layout, self.note, "x", self.limit)
 
 
 def write_page(path: Path, title: str, sections: Iterable[Section]) -> None:

@@ -2,6 +2,10 @@
 // Draws each .plot from the JSON that follows it.
 
 const COLOURS = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#1c2430"]; // safe for colour blindness
+const DASHES = ["solid", "dash", "dot", "dashdot", "longdash"]; // one for each round of the colours
+const SYMBOLS = ["circle", "square", "diamond", "triangle-up", "x"];
+// On a touch screen a swipe scrolls the page, until the reader picks zoom or pan from the plot's bar.
+const DRAG = matchMedia("(pointer: coarse)").matches ? false : "zoom";
 const WHEELS = ["front left", "front right", "rear left", "rear right"];
 const SHADES = { attack: "214,48,36", stale: "110,120,135", link: "220,160,20", overrun: "140,100,200" };
 const CONFIG = {
@@ -23,6 +27,7 @@ function page(height) {
   };
   return {
     height,
+    dragmode: DRAG,
     margin: { l: 70, r: 10, t: 30, b: 42 },
     font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: "#3a4452" },
     showlegend: true,
@@ -31,8 +36,31 @@ function page(height) {
   };
 }
 
+// A line right across the plot. As a shape it has a name in the legend, and the axis stretches to hold it.
+function limitShape({ axis, name, at }) {
+  const across = axis === "x" ? "y" : "x";
+  return {
+    type: "line",
+    name,
+    showlegend: true,
+    line: { color: `rgb(${SHADES.attack})`, width: 2, dash: "dash" },
+    [`${axis}0`]: at,
+    [`${axis}1`]: at,
+    [`${across}ref`]: "paper",
+    [`${across}0`]: 0,
+    [`${across}1`]: 1,
+  };
+}
+
 function plain(plot, figure) {
-  return Plotly.newPlot(plot, figure.traces, { ...page(360), ...figure.layout }, CONFIG);
+  const traces = figure.traces.map((trace, i) => {
+    const round = Math.floor(i / COLOURS.length) % DASHES.length;
+    const color = COLOURS[i % COLOURS.length];
+    return { ...trace, line: { ...trace.line, color, dash: DASHES[round] }, marker: { color, symbol: SYMBOLS[round] } };
+  });
+  const layout = { ...page(traces.length > COLOURS.length ? 460 : 360), ...figure.layout };
+  if (figure.limit) layout.shapes = [limitShape(figure.limit)];
+  return Plotly.newPlot(plot, traces, layout, CONFIG);
 }
 
 function unpack(text, Type) {
@@ -118,7 +146,7 @@ async function drive(plot, figure) {
       ...page(everyRow.length ? 500 : 150),
       plot_bgcolor: "rgba(0,0,0,0)",
       hovermode: "x unified",
-      dragmode: plot.layout?.dragmode ?? "zoom",
+      dragmode: plot.layout?.dragmode ?? DRAG,
       xaxis: { title: { text: "seconds from the start" }, range: [...range], hoverformat: ".3f" },
       yaxis: { range: [0, 1], visible: false, fixedrange: true },
     };

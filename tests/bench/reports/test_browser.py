@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from canwarden.bench.reports.drive import OVERVIEW_ROWS, DriveReport
-from canwarden.bench.reports.page import Figures, Histogram, Hyperlink, Lines, Table, Text, write_page
+from canwarden.bench.reports.page import Banner, Figures, Histogram, Hyperlink, Lines, Table, Text, write_page
 from canwarden.edge.events import Event
 
 FLAGS = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
@@ -134,3 +134,23 @@ def test_names_stay_text_in_every_section(open_page, tmp_path):
     assert page.locator("main b, svg a").count() == 0
     assert page.locator("td a").evaluate("link => link.href") == (tmp_path / "javascript:x#?.log").as_uri()
     assert page.evaluate("document.querySelectorAll('.plot')[1].data[0].y.reduce((a, b) => a + b)") == 4
+
+
+def test_many_curves_differ_and_a_budget_and_a_failure_show(open_page, tmp_path):
+    sections = [
+        Banner("fail", "Failed"),
+        Banner("pass", "Passed"),
+        Lines("curves", "x", "y", {f"kind {at}": ([0, 1], [0, at]) for at in range(30)}),
+        Histogram("latency", "us", {"updates": [40, 50, 60]}, limit=("budget", 5000)),
+        Table("scores", ["kind", "named %"], [["drift", 99]], meanings={"named %": NAME, "absent": "unused"}),
+    ]
+    write_page(tmp_path / "r.html", "run", sections)
+    page = open_page(tmp_path / "r.html")
+    styles = page.locator(".plot").first.locator(".scatterlayer .js-line")
+    assert len(set(styles.evaluate_all("all => all.map(line => line.style.stroke + line.style.strokeDasharray)"))) == 30
+    histogram = page.locator(".plot").last
+    line, frame = histogram.locator(".shapelayer path").bounding_box(), histogram.bounding_box()
+    assert frame["x"] + frame["width"] / 2 < line["x"] < frame["x"] + frame["width"] and line["height"] > 200
+    assert "budget" in histogram.locator(".legendtext").all_text_contents()
+    assert len(set(page.locator(".banner").evaluate_all("all => all.map(one => getComputedStyle(one).color)"))) == 2
+    assert page.locator("li").all_text_contents() == [f"named %: {NAME}"]
