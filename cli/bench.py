@@ -4,7 +4,7 @@ from typing import Any
 import click
 
 from .link_options import DRIVE_SECONDS, RATE, busy_bus_option, link_options, log_channel_option, publish_id_option
-from .options import PATH, interpreter_option, notice, seed_option
+from .options import PATH, claim_outputs, interpreter_option, notice, overwrite_option, seed_option
 
 
 @click.command("bench")
@@ -30,6 +30,7 @@ from .options import PATH, interpreter_option, notice, seed_option
 @log_channel_option
 @busy_bus_option
 @interpreter_option
+@overwrite_option
 def command(
     log: Path | None,
     bundle_path: Path | None,
@@ -48,6 +49,7 @@ def command(
     log_channel: str | None,
     allow_busy_bus: bool,
     interpreter: str | None,
+    force: bool,
     **link: Any,
 ) -> None:
     """Test a monitor over a bus: send a clean LOG, or a simulated drive, with attacks, and judge the verdicts.
@@ -60,13 +62,12 @@ def command(
     from ..edge.bundle import SHIPPED_PATH, open_bundle
     from ..edge.live.notify import stop_signals
     from ..edge.live.service import favour_latency
-    from ..firmware_interface.files import refuse_overwriting_inputs
     from ..firmware_interface.links.link import link_settings
     from ..firmware_interface.verdict_frame import parse_key
 
     if monitor_channel and verdict_channel:
         raise click.UsageError("give --monitor-channel for a monitor here, or --verdict-channel for a board, not both")
-    refuse_overwriting_inputs([junit, report], [log, bundle_path])
+    claim_outputs([junit, report], [log, bundle_path], force)
     for path in filter(None, (junit, report)):
         if path.is_dir() or not path.parent.is_dir():
             raise click.UsageError(f"{path}: cannot write it; give a file in a folder that exists")

@@ -6,7 +6,16 @@ from typing import Any
 import click
 
 from .list_options import WithLists
-from .options import DETECTOR, PATH, bundle_option, interpreter_option, notice, seed_option
+from .options import (
+    DETECTOR,
+    PATH,
+    bundle_option,
+    claim_outputs,
+    interpreter_option,
+    notice,
+    overwrite_option,
+    seed_option,
+)
 
 _WITH_A_LOG = {"labels", "skip_s", "reference", "channel"}
 _SIMULATED = {"minutes", "clean_hours", "scenario", "random_cars"}
@@ -57,8 +66,15 @@ def _check_options(context: click.Context, log: Path | None) -> None:
 @click.option("--report", type=PATH, help="Write an HTML page, with ROC and PR curves.")
 @seed_option
 @interpreter_option
+@overwrite_option
 def command(
-    log: Path | None, bundle_path: Path, reference: Path | None, as_json: bool, report: Path | None, **options: Any
+    log: Path | None,
+    bundle_path: Path,
+    reference: Path | None,
+    as_json: bool,
+    report: Path | None,
+    force: bool,
+    **options: Any,
 ) -> None:
     """Measure a bundle: inject attacks into a clean LOG or into simulated driving, or score a labelled LOG."""
     import json
@@ -67,11 +83,9 @@ def command(
     from ..bench.scoring.output import to_json, to_text, write_report
     from ..bench.scoring.request import EvaluateRequest, evaluate
     from ..edge.bundle import open_bundle
-    from ..firmware_interface.files import refuse_overwriting_inputs
 
     _check_options(click.get_current_context(), log)
-    for source in (log, bundle_path, reference, options["labels"], *options["against"]):
-        refuse_overwriting_inputs([report], [source])
+    claim_outputs([report], [log, bundle_path, reference, options["labels"], *options["against"]], force)
     if reference:
         from ..calibrate.reference import read_reference_csv
 

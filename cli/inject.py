@@ -6,7 +6,7 @@ from typing import Any
 import click
 
 from .list_options import WithLists
-from .options import DETECTOR, PATH, notice, seed_option
+from .options import DETECTOR, PATH, claim_outputs, notice, overwrite_option, seed_option
 
 
 @click.command("inject", cls=WithLists)
@@ -33,6 +33,7 @@ from .options import DETECTOR, PATH, notice, seed_option
 @click.option("--count", type=click.IntRange(min=1), help="Stop after this many attacks.")
 @click.option("--channel", help="The bus to read, if the log has several.")
 @seed_option
+@overwrite_option
 def command(
     log: Path,
     out: Path,
@@ -41,6 +42,7 @@ def command(
     detector: str | None,
     dbc_path: Path | None,
     signals: tuple[str, ...],
+    force: bool,
     **options: Any,
 ) -> None:
     """Write a copy of a log with forged frames in it, and a labels file. Nothing is sent on a bus."""
@@ -50,10 +52,9 @@ def command(
     from ..bench.attacks.inject_log import inject_log
     from ..bench.attacks.sources import bundle_specs
     from ..edge.bundle import open_bundle
-    from ..firmware_interface.files import refuse_overwriting_inputs
 
     labels = labels or out.parent / f"{Path(out.name.removesuffix('.gz')).stem}.labels.csv"
-    refuse_overwriting_inputs([out, labels], [log, bundle_path, dbc_path])
+    claim_outputs([out, labels], [log, bundle_path, dbc_path], force)
     if bundle_path and not dbc_path:
         _, specs, wheels = bundle_specs(open_bundle(bundle_path), detector, signals)
     elif dbc_path and signals and not bundle_path:

@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from .options import PATH, bundle_option, interpreter_option, notice, seed_option
+from .options import PATH, bundle_option, claim_outputs, interpreter_option, notice, overwrite_option, seed_option
 
 OVER_BUDGET_EXIT_CODE = 3
 
@@ -28,7 +28,10 @@ OVER_BUDGET_EXIT_CODE = 3
 @click.option("--channel", help="The channel to read in a log that has several, as the log names it.")
 @interpreter_option
 @seed_option
-def command(log: Path | None, bundle_path: Path, json_path: Path | None, report: Path | None, **options: Any) -> None:
+@overwrite_option
+def command(
+    log: Path | None, bundle_path: Path, json_path: Path | None, report: Path | None, force: bool, **options: Any
+) -> None:
     """Measure whether this machine keeps up with a bundle.
 
     It times each update of LOG, or of a simulated drive, with attacks injected so that accuracy is measured too.
@@ -39,9 +42,9 @@ def command(log: Path | None, bundle_path: Path, json_path: Path | None, report:
     from ..bench.profile.measure import profile
     from ..bench.profile.text import profile_lines, write_profile_page
     from ..edge.bundle import open_bundle
-    from ..firmware_interface.files import refuse_overwriting_inputs, replacing
+    from ..firmware_interface.files import replacing
 
-    refuse_overwriting_inputs([json_path, report], [log, bundle_path])
+    claim_outputs([json_path, report], [log, bundle_path], force)
     with ExitStack() as stack:
         json_file = json_path and stack.enter_context(replacing(json_path))  # a bad path fails before the long run
         result = profile(open_bundle(bundle_path), log, notice=notice, **options)

@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import math
+import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from pathlib import Path
@@ -12,11 +13,16 @@ from typing import Any, NamedTuple
 from ...firmware_interface.errors import CanwardenError
 from ...firmware_interface.files import replacing
 from ...firmware_interface.logs.reader import read_log
+from ...firmware_interface.user_csv import CsvRows, open_lines
 from .lies import Attack
 
 HEADER = ("start", "end", "kind", "signals", "sizes", "frames")
 FLAG_GAP_S = 1.0
 UNKNOWN_KIND = "attack"
+MAX_BYTES = 1_000_000_000  # the labels of a public data set are a column of its log
+_REMEDY = (
+    "give --labels a CSV with start and end columns in seconds, an HCRL or SynCAN CSV, or ROAD's capture_metadata.json"
+)
 
 
 class Label(NamedTuple):
@@ -51,11 +57,10 @@ def write_labels(path: Path, attacks: Iterable[Attack]) -> None:
         file.write(labels_text(attacks))
 
 
-def _span(start_s: object, end_s: object, *rest: Any) -> Label:
-    label = Label(float(str(start_s)), float(str(end_s)), *rest)
-    if not -math.inf < label.start_s <= label.end_s < math.inf:
+def _span(start_s: float, end_s: float, *rest: Any) -> Label:
+    if not -math.inf < start_s <= end_s < math.inf:
         raise ValueError(f"the span from {start_s} to {end_s} does not run forwards")
-    return label
+    return Label(start_s, end_s, *rest)
 
 
 def _spans_of_flags(flags: Iterable[tuple[float, bool]]) -> list[Label]:
@@ -78,39 +83,48 @@ def _road_spans(path: Path, captures: dict[str, Any], log: Path) -> list[Label]:
     return [_span(first_s + interval_s[0], first_s + interval_s[1])]
 
 
+def _is_header(cells: list[str]) -> bool:
+    names = [cell.lower() for cell in cells]
+    return {"start", "end"} <= set(names) or names[:2] == ["label", "time"]
+
+
+def _listed_spans(rows: CsvRows, names: list[str]) -> Iterator[Label]:
+    for name in HEADER:
+        if names.count(name) > 1:
+            raise CanwardenError(f"{rows.path}: it has two columns called {name}; delete or rename one")
+    for row in rows:
+        cells = dict(zip(names, row))
+        signals = tuple(re.findall(r"[^\s,;|]+", cells.get("signals", "")))
+        kind = " ".join(cells.get("kind", "").lower().split()) or UNKNOWN_KIND
+        try:
+            yield _span(rows.number(cells["start"]), rows.number(cells["end"]), kind, signals)
+        except ValueError as error:
+            raise CanwardenError(f"{rows.where}: {error}; mend or delete the line") from error
+
+
 def _parse(path: Path, lines: Iterator[str], log: Path) -> tuple[list[Label], str]:
     first = next(lines, "")
-    header = [name.strip().lower() for name in next(csv.reader([first]), [])]
-    if first.lstrip().startswith("{"):
-        labels = _road_spans(path, json.loads(first + "".join(lines)), log)
-        return labels, "ROAD's injection interval, counted from the log's first frame"
-    if {"start", "end"} <= set(header):
-        rows = csv.DictReader(lines, header, restval="")
-        return [
-            _span(row["start"], row["end"], row.get("kind") or UNKNOWN_KIND, tuple(row.get("signals", "").split()))
-            for row in rows
-        ], "the spans in the labels file"
+    lines = chain([first], lines)
     merging = f"joined into one attack where they are at most {FLAG_GAP_S:g} s apart"
-    if header[:2] == ["label", "time"]:
-        flags = ((float(time_ms) / 1000, int(label) != 0) for label, time_ms, *_ in filter(None, csv.reader(lines)))
-        return _spans_of_flags(flags), f"SynCAN's rows with a label other than 0, {merging}"
-    if header[-1:] in (["r"], ["t"]):
-        records = filter(None, csv.reader(chain([first], lines)))
-        flags = ((float(record[0]), record[-1].strip() == "T") for record in records)
+    if first.lstrip().startswith("{"):
+        labels = _road_spans(path, json.loads("".join(lines)), log)
+        return labels, "ROAD's injection interval, counted from the log's first frame"
+    if re.fullmatch(r"[\d.]+,.*,\s*[RT]\s*", first):
+        flags = ((float(record[0]), record[-1].strip() == "T") for record in filter(None, csv.reader(lines)))
         return _spans_of_flags(flags), f"HCRL's frames flagged T, {merging}"
-    raise ValueError("its first line is of no known layout")
+    rows = CsvRows(path, lines, _is_header, _REMEDY)
+    names = [name.lower() for name in rows.header]
+    if "start" in names and "end" in names:
+        return list(_listed_spans(rows, names)), "the spans in the labels file"
+    flags = ((rows.number(time_ms) / 1000, rows.number(label) != 0) for label, time_ms, *_ in rows)
+    return _spans_of_flags(flags), f"SynCAN's rows with a label other than 0, {merging}"
 
 
 def read_labels(path: Path, log: Path) -> tuple[list[Label], str]:
     """The attacks on `log` in order of their start, and in words how the file was turned into spans."""
     try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            labels, source = _parse(path, iter(file), log)
-    except OSError as error:
-        raise CanwardenError(f"{path}: cannot read it ({error.strerror}); check --labels") from error
-    except (ValueError, LookupError, TypeError, RecursionError, OverflowError, csv.Error) as error:
-        raise CanwardenError(
-            f"{path}: not a labels file ({str(error)[:80]}); give a CSV with start and end columns in seconds, "
-            "an HCRL or SynCAN CSV, or ROAD's capture_metadata.json"
-        ) from error
+        with open_lines(path, _REMEDY, MAX_BYTES) as lines:
+            labels, source = _parse(path, lines, log)
+    except (ValueError, LookupError, TypeError, RecursionError, OverflowError) as error:
+        raise CanwardenError(f"{path}: not a labels file ({str(error)[:80]}); {_REMEDY}") from error
     return sorted(labels), source

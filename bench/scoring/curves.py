@@ -1,14 +1,12 @@
 """ROC and precision-recall curves, and other detectors' scores brought onto our steps."""
 
-import csv
-import math
 from array import array
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from ...firmware_interface.errors import CanwardenError
+from ...firmware_interface.user_csv import CsvRows, open_lines
 from ..series import Series, held
 
 CURVE_POINTS = 400
@@ -46,23 +44,12 @@ def curves(scores: np.ndarray, attacked: np.ndarray) -> Curves | None:
 
 def read_scores(path: Path) -> Series:
     """A CSV with `time` and `score` columns, in order of time. Higher is more suspicious."""
-    numbers, line = array("d"), 1
-    try:
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            rows = csv.reader(file)
-            header = [name.strip().lower() for name in next(rows, [])]
-            time_at, score_at = header.index("time"), header.index("score")
-            for row in filter(None, rows):
-                line = rows.line_num
-                numbers.extend((float(row[time_at]), float(row[score_at])))
-                if not math.isfinite(numbers[-2]) or math.isnan(numbers[-1]):
-                    raise ValueError
-    except OSError as error:
-        raise CanwardenError(f"{path}: cannot read it ({error.strerror}); check --against") from error
-    except (ValueError, IndexError, csv.Error) as error:
-        raise CanwardenError(
-            f"{path}:{line}: not a scores file; give a CSV with the header time,score and two numbers in each row"
-        ) from error
+    numbers, remedy = array("d"), "give --against a CSV with the columns time and score"
+    with open_lines(path, remedy) as lines:
+        rows = CsvRows(path, lines, lambda cells: {"time", "score"} <= set(map(str.lower, cells)), remedy)
+        time_at, score_at = map([name.lower() for name in rows.header].index, ("time", "score"))
+        for row in rows:
+            numbers.extend((rows.number(row[time_at]), rows.number(row[score_at])))
     pairs = np.asarray(numbers).reshape(-1, 2)
     pairs = pairs[np.argsort(pairs[:, 0], kind="stable")]
     return pairs[:, 0], pairs[:, 1]

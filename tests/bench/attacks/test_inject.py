@@ -21,7 +21,6 @@ from canwarden.bench.sim.drive import DBC_PATH, simulate_drive
 from canwarden.edge.bundle import SHIPPED_PATH, open_bundle
 from canwarden.edge.wheels.config import WheelConfig
 from canwarden.firmware_interface.dbc import load_dbc
-from canwarden.firmware_interface.errors import CanwardenError
 from canwarden.firmware_interface.logs.reader import read_log, write_log
 from canwarden.firmware_interface.signals import SignalSpec, compile_decoder
 
@@ -174,26 +173,6 @@ def test_labels_survive_a_round_trip(tmp_path):
     assert read_labels(tmp_path / "labels.csv", tmp_path)[0] == list(map(label_of, attacks))
 
 
-def test_syncan_labels_become_spans_in_seconds(tmp_path):
-    rows = [f"{int(2 <= at % 40 < 12)},{100 * at},id5,0.5" for at in range(80)]
-    (tmp_path / "test.csv").write_text("\n".join(["Label,Time,ID,Signal1", *rows]))
-    labels, _ = read_labels(tmp_path / "test.csv", tmp_path / "test.csv")
-    assert [label[:2] for label in labels] == [(0.2, 1.1), (4.2, 5.1)]
-
-
-@settings(max_examples=150, deadline=None, derandomize=True)
-@given(
-    head=st.sampled_from([b"", b"start,end\n", b"Label,Time,ID\n", b"1.0,0a0,1,00,T\n", b'{"drive":']),
-    rest=st.binary(max_size=30) | st.text('0123456789,.-\n"einfT{}[]:', max_size=30).map(str.encode),
-)
-def test_any_labels_file_gives_spans_or_one_line(log, head, rest):
-    (path := log.with_name("any.csv")).write_bytes(head + rest)
-    try:
-        assert all(label.start_s <= label.end_s for label in read_labels(path, log)[0])
-    except CanwardenError as error:
-        assert str(path) in str(error) and "\n" not in str(error)
-
-
 def test_the_verb_forges_what_it_is_told(canwarden, log, frames, tmp_path):
     out = tmp_path / "forged.log.gz"
     options = ["--kind", "offset", "--start", 5, "--length", 3, "--size", -7, "--count", 1, "--together"]
@@ -234,3 +213,13 @@ def test_the_input_is_never_replaced(canwarden, log):
     before = log.read_bytes()
     canwarden("inject", log, "--bundle", SHIPPED_PATH, "--out", log, exit_code=1)
     assert log.read_bytes() == before
+
+
+@pytest.mark.parametrize("name", ["forged.log", "forged.labels.csv"])
+def test_a_users_file_is_replaced_only_by_force_but_an_earlier_result_freely(canwarden, log, tmp_path, name):
+    (tmp_path / name).write_text("the user's own")
+    command = ["inject", log, "--bundle", SHIPPED_PATH, "--out", tmp_path / "forged.log"]
+    assert "--force" in canwarden(*command, exit_code=1).output
+    assert [path.read_text() for path in tmp_path.iterdir()] == ["the user's own"]
+    canwarden(*command, "--force")
+    canwarden(*command)

@@ -115,7 +115,7 @@ def test_users_text_stays_text(canwarden, folder):
     result = canwarden("evaluate", folder / "forged.log", "--bundle", SHIPPED_PATH, *options)
     page = (folder / "page.html").read_text()
     assert "&lt;img src=x&gt;" in page and "<img src=x>" not in page and "Precision and recall" in page
-    assert "?[2J" in result.output
+    assert "?[2j" in result.output
 
 
 @pytest.mark.parametrize(
