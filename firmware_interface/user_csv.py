@@ -2,6 +2,7 @@
 
 import csv
 import math
+import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import islice
@@ -13,6 +14,7 @@ from .errors import CanwardenError
 MAX_BYTES = 200_000_000
 MAX_LINE_CHARS = 1_000_000
 TITLE_LINES = 20
+_COMMENT = re.compile(r"#(?![A-Z/0]+[!?]?$)")  # but not a spreadsheet's #VALUE! or #N/A
 
 
 def _lines(path: Path, file: IO[str], max_bytes: int) -> Iterator[str]:
@@ -63,7 +65,7 @@ class CsvRows:
         width = len(self.header)
         for cells in self._reader:
             row = [cell.strip() for cell in cells]
-            if not any(row) or row[0].startswith("#") or row == self.header:
+            if not any(row) or _COMMENT.match(row[0]) or row == self.header:
                 continue
             if any(row[width:]):
                 raise CanwardenError(f"{self.where}: {len(row)} cells under a header of {width}; mend the line")

@@ -45,6 +45,7 @@ def test_a_file_as_a_spreadsheet_saves_it_gives_the_same_spans(read, text):
         ("title\nstart,end\n1,2\n5,2\n", r"labels.csv:4: .* does not run forwards"),
         ("start,end\n1,5,2,25\n", r"labels.csv:2: 4 cells"),
         ("start;end\n1.000,5;2000\n", r"labels.csv:2: '1.000,5' is not a number"),
+        ("start,end\n#VALUE!,2\n", "labels.csv:2: '#VALUE!' is not a number"),
         ("start,end,end\n1,2,3\n", "two columns called end"),
         ('start,end,kind\n1,2,"offset\n3,4,zero\n', "not valid CSV"),
         ("start,end\n1,2\n".encode("utf-16"), "UTF-8"),
