@@ -16,7 +16,7 @@ def read_raw_series(frames: Iterable[Frame], specs: Iterable[SignalSpec]) -> dic
     """Each signal's raw values, by name, in the frames' order. A signal that never came has empty arrays."""
     groups: dict[tuple, list[SignalSpec]] = defaultdict(list)  # the signals that come and go together
     for spec in specs:
-        groups[spec.key, spec.message_bytes, spec.multiplexer, spec.multiplexer_raws].append(spec)
+        groups[spec.key, spec.message_bytes, spec.selectors].append(spec)
     columns = [(group, array("d"), array("d")) for group in groups.values()]
     readers = defaultdict(list)
     for group, times_s, raws in columns:

@@ -4,7 +4,7 @@ import copy
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
@@ -15,12 +15,13 @@ from cantools.database import Database, Message, Signal, UnsupportedDatabaseForm
 
 from .errors import CanwardenError
 from .frames import EXTENDED_FLAG, frame_key
-from .signals import SignalSpec
+from .signals import FLOAT_STEP, FLOAT_TOP_RAW, SignalSpec
 
 MAX_BYTES = 32_000_000
 MAX_MESSAGES = 10_000
 MAX_SIGNALS = 50_000
 MAX_PAYLOAD_BYTES = 64  # CAN FD
+MAX_NESTING = 8  # of multiplexers; it also ends a loop of them
 
 _MESSAGE_LINE = re.compile(r"BO_\s+(\d{1,10})\s+([^\s:]+)\s*:")
 # The statements that change how a message decodes, or what it is called. Comments and other attributes do not.
@@ -30,7 +31,7 @@ _DETAIL_LINE = re.compile(
 _LONG_NAMES = 'BA_DEF_ BO_ "SystemMessageLongSymbol" STRING;\nBA_DEF_ SG_ "SystemSignalLongSymbol" STRING;'
 _WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+|\d+")
 _NO_READING = re.compile(
-    r"(?<!\bno )(?<!\bnot )(?<!\bkein )(?<!\bohne )\b(invalid|fault|error|fail|fehler|defe[ck]t|ungueltig|unknown"
+    r"(?<!\bno )(?<!\bnot )(?<!\bkein )(?<!\bohne )\b(invalid|fault|error|fail|fehler|defe[ck]t|ung(ue| )ltig|unknown"
     r"|init|sna\b|undefined|unavail|not (avail|valid|init)|no ?(data|signal|value)|nicht verf|unterspannung)"
 )
 
@@ -76,18 +77,18 @@ class Dbc:
         return database.as_dbc_string().replace("\r\n", "\n")
 
 
-def _flaw(signal: Signal, message: Message) -> str | None:
+def _flaw(signal: Signal, message: Message, depth: int = 0) -> str | None:
     first = signal.start if signal.byte_order == "little_endian" else signal.start ^ 7
-    if signal.is_float:
-        return "it is a floating-point field"
+    if signal.is_float and signal.length not in (32, 64):
+        return "it is a floating-point field of neither 32 nor 64 bits"
     if not 0 < signal.length <= 64 or first < 0 or first + signal.length > 8 * message.length:
         return f"its bits do not lie within the message's {message.length} bytes"
-    if not (1e-30 < abs(signal.scale) < 1e30 and abs(signal.offset) < 1e30):
+    if not (1e-20 < abs(signal.scale) < 1e30 and abs(signal.offset) < 1e30):
         return "its factor is zero, or its factor or offset is out of range"
     if signal.multiplexer_ids:
         selector = next((other for other in message.signals if other.name == signal.multiplexer_signal), None)
-        if selector is None or selector.multiplexer_ids or _flaw(selector, message):
-            return "its multiplexer is missing, flawed or itself multiplexed"
+        if selector is None or selector.is_float or depth == MAX_NESTING or _flaw(selector, message, depth + 1):
+            return "its multiplexer is missing or flawed"
     return None
 
 
@@ -100,6 +101,8 @@ def _spec(signal: Signal, message: Message) -> SignalSpec:
         return float(value) if value is not None and abs(value) < 1e300 else None
 
     def as_decoded(raw: int) -> int:  # tables often list a signed field's codes as unsigned
+        if signal.is_float:
+            return round(raw / FLOAT_STEP)
         return raw - (1 << signal.length) if signal.is_signed and raw >> signal.length - 1 == 1 else raw
 
     selector = message.get_signal_by_name(signal.multiplexer_signal or "") if signal.multiplexer_ids else None
@@ -112,14 +115,15 @@ def _spec(signal: Signal, message: Message) -> SignalSpec:
         bits=signal.length,
         byte_order="little" if signal.byte_order == "little_endian" else "big",
         signed=signal.is_signed,
-        scale=float(signal.scale),
+        scale=signal.scale * (FLOAT_STEP if signal.is_float else 1.0),
         offset=float(signal.offset),
         minimum=limit(signal.minimum),
         maximum=limit(signal.maximum),
         unit=signal.unit or "",
-        invalid_raws=tuple(sorted(map(as_decoded, invalid))),
+        invalid_raws=(*sorted(map(as_decoded, invalid)), *[FLOAT_TOP_RAW] * signal.is_float),
         multiplexer=_spec(selector, message) if selector else None,
         multiplexer_raws=tuple(signal.multiplexer_ids or ()),
+        is_float=signal.is_float,
     )
 
 
@@ -201,8 +205,7 @@ def _other_messages(path: Path, text: str) -> list[Message]:
     return messages
 
 
-def load_dbc(path: Path, notice: Callable[[str], object] | None = None) -> Dbc:
-    """Read a DBC, ARXML, KCD or SYM file. Flawed messages and signals are left out, and `find` says why."""
+def _read_messages(path: Path, unusable: dict[str, str]) -> list[Message]:
     try:
         with path.open("rb") as file:
             content = file.read(MAX_BYTES + 1)
@@ -212,10 +215,17 @@ def load_dbc(path: Path, notice: Callable[[str], object] | None = None) -> Dbc:
         raise CanwardenError(f"{path}: it is over the limit of {MAX_BYTES // 10**6} MB; give one bus's database")
     text = content.decode("utf-8-sig", errors="replace")
     lines = [line.strip() for line in text.splitlines()]
-    dbc = Dbc(path)
     is_dbc = any(map(_MESSAGE_LINE.match, lines))
-    messages = list(_dbc_messages(path, lines, dbc.unusable)) if is_dbc else _other_messages(path, text)
-    dbc.keys = frozenset(frame_key(message.frame_id, message.is_extended_frame) for message in messages)
+    return list(_dbc_messages(path, lines, unusable)) if is_dbc else _other_messages(path, text)
+
+
+def message_key(message: Message) -> int:
+    return frame_key(message.frame_id, message.is_extended_frame)
+
+
+def dbc_of(path: Path, messages: Sequence[Message], unusable: dict[str, str] | None = None) -> Dbc:
+    """The database of these messages. `path` names it in errors."""
+    dbc = Dbc(path, keys=frozenset(map(message_key, messages)), unusable=dict(unusable or {}))
     for message in messages:
         if message.name in dbc.messages:  # the id tells them apart
             message.name = f"{message.name}_{message.frame_id:X}"
@@ -231,9 +241,30 @@ def load_dbc(path: Path, notice: Callable[[str], object] | None = None) -> Dbc:
                 dbc.signals[name] = _spec(signal, message)
                 if signal.choices:
                     dbc.labels[name] = _labels(signal)
+    return dbc
+
+
+def load_dbc(path: Path, notice: Callable[[str], object] | None = None) -> Dbc:
+    """Read a DBC, ARXML, KCD or SYM file. Flawed messages and signals are left out, and `find` says why."""
+    unusable: dict[str, str] = {}
+    dbc = dbc_of(path, _read_messages(path, unusable), unusable)
     if not dbc.signals:
         raise CanwardenError(f"{path}: no usable signal is defined in it; give a DBC, ARXML, KCD or SYM file in UTF-8")
     if dbc.unusable and notice:
         name, cause = next(iter(dbc.unusable.items()))
         notice(f"{path}: left out {len(dbc.unusable)} flawed messages or signals, such as {name} ({cause})")
     return dbc
+
+
+def load_dbcs(paths: Sequence[Path], notice: Callable[[str], object]) -> Dbc:
+    """Several files as one. Where two define the same id, the later counts, as in cantools."""
+    whole = load_dbc(paths[0], notice)
+    for path in paths[1:]:
+        later = load_dbc(path, notice)
+        lost = [spec for spec in whole.signals.values() if spec.key in later.keys]
+        if lost := [spec.name for spec in lost if later.signals.get(spec.name) != spec]:
+            notice(f"{path}: it defines the same ids as an earlier file, whose {', '.join(lost[:4])} it replaces")
+        kept = [message for message in whole.messages.values() if message_key(message) not in later.keys]
+        name = whole.path.with_name(f"{whole.path.name} + {path.name}")
+        whole = dbc_of(name, [*kept, *later.messages.values()], whole.unusable | later.unusable)
+    return whole

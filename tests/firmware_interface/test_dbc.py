@@ -9,7 +9,7 @@ from canwarden import CanwardenError
 from canwarden.bench.series import read_series
 from canwarden.bench.sim.drive import DBC_PATH
 from canwarden.firmware_interface import dbc as dbc_module
-from canwarden.firmware_interface.dbc import load_dbc
+from canwarden.firmware_interface.dbc import load_dbc, load_dbcs
 from canwarden.firmware_interface.frames import EXTENDED_FLAG
 
 FLAWED = """
@@ -127,3 +127,43 @@ def test_a_damaged_file_gives_signals_that_decode_or_a_clear_error(tmp_path_fact
         len(series[name][0]) for name, spec in dbc.signals.items() if not (spec.multiplexer or spec.invalid_raws)
     )
     assert "BO_" in dbc.subset_text(dbc.signals)
+
+
+def test_floats_and_nested_multiplexers_decode_as_in_cantools(tmp_path):
+    (tmp_path / "car.dbc").write_text(
+        """BO_ 1 A: 16 X
+ SG_ Service M : 0|2@1+ (1,0) [0|0] "" X
+ SG_ Page m1M : 2|2@1+ (1,0) [0|0] "" X
+ SG_ Other m2M : 4|2@1+ (1,0) [0|0] "" X
+ SG_ Single m2 : 15|32@0- (2,1) [0|0] "" X
+ SG_ Double m2 : 64|64@1- (1,0) [0|0] "" X
+SIG_VALTYPE_ 1 Single : 1;
+SIG_VALTYPE_ 1 Double : 2;
+SG_MUL_VAL_ 1 Page Service 1-1;
+SG_MUL_VAL_ 1 Other Service 2-2;
+SG_MUL_VAL_ 1 Single Page 2-3;
+SG_MUL_VAL_ 1 Double Other 2-3;
+"""
+    )
+    dbc, rng, frames = load_dbc(tmp_path / "car.dbc"), random.Random(0), []
+    specs = [dbc.find("Single"), dbc.find("Double")]
+    for at in range(40):
+        payload = bytes([rng.choice((0b101001, 0b101010))]) + bytes(15)
+        for spec in specs:
+            payload = spec.with_raw(payload, spec.to_raw(rng.uniform(-300, 300)))
+        frames.append((at, 1, payload))
+    theirs = [cantools.database.load_file(tmp_path / "car.dbc").decode_message(1, frame[2]) for frame in frames]
+    for name, (_, values) in read_series(frames, specs).items():
+        expected = [signals[name[2:]] for signals in theirs if name[2:] in signals]
+        assert len(expected) > 5 and list(values) == pytest.approx(expected, abs=1e-5)
+    not_a_number = (0, 1, b"\x09" + b"\xff" * 15)
+    assert not len(read_series([not_a_number], specs)["A.Single"][0])
+
+
+def test_several_files_are_one_database_and_the_later_wins(tmp_path):
+    texts = {"a.dbc": ((1, "A", "x"), (2, "B", "y")), "b.dbc": ((2, "B", "z"), (3, "A", "w"))}
+    for name, messages in texts.items():
+        lines = (f'BO_ {key} {m}: 1 X\n SG_ {signal} : 0|8@1+ (1,0) [0|0] "" X\n' for key, m, signal in messages)
+        (tmp_path / name).write_text("".join(lines))
+    dbc = load_dbcs([tmp_path / name for name in texts], (notices := []).append)
+    assert set(dbc.signals) == {"A.x", "B.z", "A_3.w"} and "B.y" in notices[0]
