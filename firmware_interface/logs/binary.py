@@ -21,22 +21,26 @@ _MF4_FRAME = "CAN_DataFrame"
 Record = tuple[float, int | None, bytes, str]
 
 
+def _block(records: list[Record], reached_s: float | None) -> Block:
+    block = Block.of([record for record in records if record[1] is not None], reached_s)
+    return block._replace(traffic=lambda: map(itemgetter(0, 3), records))
+
+
 def _blocks(records: Iterable[Record], warn: Notice) -> Iterator[Block]:
     frames, reached_s = [], None
     try:
         for count, record in enumerate(records, 1):
             reached_s = record[0]
-            if record[1] is not None:
-                frames.append(record)
+            frames.append(record)
             if count % _RECORDS_PER_BLOCK == 0:
-                yield Block.of(frames, reached_s)
+                yield _block(frames, reached_s)
                 frames = []
     except Exception as error:  # the parsers raise whatever the damage happens to trip
         cause = ascii(str(error))[1:-1][:200] or type(error).__name__
         if reached_s is None:
             raise Unreadable(f"it is damaged before its first frame ({cause}); copy or export it again") from error
         warn(f"it is damaged or cut short after time {reached_s:.6f} ({cause}); the rest is left out")
-    yield Block.of(frames, reached_s)
+    yield _block(frames, reached_s)
 
 
 def _blf_records(file: Any, keys: Keys) -> Iterator[Record]:
@@ -70,7 +74,7 @@ def _blf_records(file: Any, keys: Keys) -> Iterator[Record]:
         if (keys is None or key in keys) and not (message.is_error_frame or message.is_remote_frame):
             yield message.timestamp, key, bytes(message.data), str(message.channel + 1)  # as Vector's tools count
         else:
-            yield message.timestamp, None, b"", ""
+            yield message.timestamp, None, b"", str(message.channel + 1)
 
 
 def read_blf(file: Any, keys: Keys, warn: Notice) -> Iterator[Block]:
@@ -93,8 +97,12 @@ def _mf4_group(mdf: Any, group: int, keys: Keys) -> Iterator[Record]:
         kept = slice(None) if keys is None else np.isin(found, list(keys))
         sizes, channels = fields["DataLength"][kept].tolist(), fields.get("BusChannel", ids * 0)[kept].tolist()
         payloads = (row[:size].tobytes() for row, size in zip(fields["DataBytes"][kept], sizes))
-        yield from zip(times_s[kept].tolist(), found[kept].tolist(), payloads, map(str, channels))
-        yield float(times_s[-1]), None, b"", ""
+        frames = zip(times_s[kept].tolist(), found[kept].tolist(), payloads, map(str, channels))
+        # A few frames of any id in each tenth of a second are enough to show when the bus was busy.
+        edges = np.flatnonzero(np.diff(np.floor(times_s * 10), prepend=-np.inf, append=np.inf))
+        marks = np.union1d(edges[:-1], edges[1:] - 1)
+        stamps = zip(times_s[marks].tolist(), fields.get("BusChannel", ids * 0)[marks].tolist())
+        yield from heapq.merge(frames, [(at_s, None, b"", str(bus)) for at_s, bus in stamps], key=itemgetter(0))
 
 
 def _open_mf4(source: Any) -> Any:

@@ -19,6 +19,8 @@ class Block(NamedTuple):
     channels: Sequence[str] = ()  # empty names where the format has none
     reached_s: float | None = None  # the time of the last frame, wanted or not
     bad_lines: Sequence[int] = ()  # counted from 0 within the stretch
+    # The time and channel of every frame, wanted or not. It may parse the stretch again, so it waits to be called.
+    traffic: Callable[[], Iterable[tuple[float, str]]] | None = None
 
     @classmethod
     def of(cls, frames: Iterable[Sequence[Any]], reached_s: float | None, bad_lines: Sequence[int] = ()) -> "Block":
@@ -29,7 +31,10 @@ class Block(NamedTuple):
     def where(self, kept: Sequence[bool]) -> "Block":
         columns: tuple[Sequence[Any], ...] = self[:4]
         times_s, keys, payloads, channels = (list(compress(column, kept)) for column in columns)
-        return Block(times_s, keys, payloads, channels, self.reached_s, self.bad_lines)
+        return Block(times_s, keys, payloads, channels, self.reached_s, self.bad_lines, self.traffic)
+
+    def stamps(self) -> Iterable[tuple[float, str]]:
+        return zip(self.times_s, self.channels)
 
 
 Parser = Callable[[str], Block]  # takes whole lines, in the file's order

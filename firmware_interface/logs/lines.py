@@ -41,7 +41,7 @@ def _only_ids(keys: Keys, decimal: bool) -> str:
 
 class _LineParser:
     def __init__(self, form: LineFormat, keys: Keys) -> None:
-        self.form = form
+        self.form, self.filters = form, keys is not None
         self.key_of = Memo(lambda text: if_wanted(form.key(text), keys))
         wanted = form.frame.replace(_ID_GROUP, _only_ids(keys, form.decimal_ids) + _ID_GROUP)
         sound = rf"{_GROUP.sub('(?:', form.frame)}\n|{form.harmless}| *\n"
@@ -51,11 +51,14 @@ class _LineParser:
 
     def parse(self, text: str) -> Block:
         text = "\n" + self.form.prepare(text)
+        traffic = (lambda: _LineParser(self.form, None)._frames(text).stamps()) if self.filters else None
+        return self._frames(text)._replace(reached_s=self._last_time_s(text), traffic=traffic)
+
+    def _frames(self, text: str) -> Block:
         try:
-            block = self._convert(self.lines.findall(text))
+            return self._convert(self.lines.findall(text))
         except ValueError:
-            block = self._sift(text)
-        return block._replace(reached_s=self._last_time_s(text))
+            return self._sift(text)
 
     def _convert(self, found: list[tuple[str, ...]]) -> Block:
         if not found:

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from importlib import import_module
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ..errors import CanwardenError
 from ..files import replacing
@@ -31,6 +31,20 @@ class NotALog(CanwardenError):
     """The file is in none of the formats."""
 
 
+class Stretch(NamedTuple):
+    block: Block
+    channel: str | None  # that is read; None until a wanted frame has shown it
+    bytes_read: int  # 0 for a pipe
+
+    def frames(self) -> Iterator[Frame]:
+        return zip(self.block.times_s, self.block.keys, self.block.payloads)
+
+    def traffic_s(self) -> list[float]:
+        """The times of the channel's frames, wanted or not, in the file's order."""
+        stamps = (self.block.traffic or self.block.stamps)()
+        return [time_s for time_s, channel in stamps if not channel or self.channel in (None, channel)]
+
+
 def read_log(
     path: Path,
     keys: Keys = None,
@@ -44,24 +58,32 @@ def read_log(
     With `keys`, only those frames, which is quicker. Damage goes to `notice`, or else to standard error. After each
     stretch of the log, `progress` gets the bytes read so far (0 for a pipe) and the time of its last frame of any id.
     """
+
+    def runs() -> Iterator[Iterable[Frame]]:
+        for stretch in read_stretches(path, keys, channel=channel, notice=notice):
+            yield stretch.frames()
+            if progress:
+                progress(stretch.bytes_read, stretch.block.reached_s)
+
+    return chain.from_iterable(runs())
+
+
+def read_stretches(
+    path: Path, keys: Keys = None, *, channel: str | None = None, notice: Notice | None = None
+) -> Iterator[Stretch]:
+    """`read_log`, a part of the log at a time."""
+    path, keys = Path(path), None if keys is None else frozenset(keys)
     tell = notice or (lambda text: print(text, file=sys.stderr))
-    wanted = None if keys is None else frozenset(keys)
-    return chain.from_iterable(
-        _runs(Path(path), wanted, channel, lambda text: tell(f"{path}: warning: {text}"), progress)
-    )
 
+    def warn(text: str) -> None:
+        tell(f"{path}: warning: {text}")
 
-def _runs(
-    path: Path, keys: Keys, channel: str | None, warn: Notice, progress: Progress | None
-) -> Iterator[Iterable[Frame]]:
     one_channel = OneChannel(channel, warn)
     try:
         with ExitStack() as stack:
             file = stack.enter_context(open(0 if path == STDIN else path, "rb", closefd=path != STDIN))
             for block in map(one_channel.keep, _blocks(file, keys, warn, stack)):
-                yield zip(block.times_s, block.keys, block.payloads)
-                if progress:
-                    progress(file.tell() if file.seekable() else 0, block.reached_s)
+                yield Stretch(block, one_channel.name, file.tell() if file.seekable() else 0)
         one_channel.finish()
     except UnknownFormat:
         raise NotALog(

@@ -60,7 +60,12 @@ class TableFormat:
 
     def parser(self, keys: Keys) -> Parser:
         key_of = Memo(lambda identity: if_wanted(self.key(identity), keys))
-        return lambda text: self._parse(text.replace("\0", "?").split("\n"), key_of)
+
+        def parse(text: str) -> Block:
+            lines = text.replace("\0", "?").split("\n")
+            return self._parse(lines, key_of)._replace(traffic=lambda: self._parse(lines, Memo(self.key)).stamps())
+
+        return parse
 
     def _parse(self, lines: list[str], key_of: Memo) -> Block:
         identity, seconds, payload, channel = self.identity, self.seconds, self.payload, self.channel
