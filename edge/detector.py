@@ -50,6 +50,7 @@ class Detector:
 
     gives_speed: ClassVar[bool] = False  # it writes the rows, and its section is a WheelConfig
     has_model: ClassVar[bool] = False  # an INT8 model, in NAME.tflite with NAME.reference.npz
+    purpose: ClassVar[str] = "attacks of its own kind"  # completes "It would catch ..."
 
     specs: tuple[SignalSpec, ...] = ()  # the signals that it guards, in the order of its scores
     keys: frozenset[int]  # the frames that it guards
@@ -65,6 +66,14 @@ class Detector:
     def describe(self) -> Iterable[Entry]:
         """What `info` shows."""
         return [("watches", signal) for signal in self.signals]
+
+    def covers(self) -> Iterable[str]:
+        """For an assessor, in whole sentences: the attacks that it sees on this car."""
+        return [f"{label}: {text}" for label, text in self.describe()]
+
+    def misses(self) -> Iterable[str]:
+        """Likewise, those that it does not see."""
+        return []
 
     def poll(self, time_s: float) -> None:
         """Time has reached `time_s` on the frames' clock, perhaps with no frame."""

@@ -1,7 +1,7 @@
 """The signals detector: frames in, a fixed tick with the last value held, and events that name the forged signal."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import groupby
 
 import numpy as np
@@ -47,6 +47,7 @@ class _Group:
 
 class SignalDetector(Detector):
     has_model = True
+    purpose = "forged values of other signals, such as torque or steering"
 
     def __init__(self, bundle: Bundle, sinks: Sinks, interpreter: str | None) -> None:
         self.config = config = SignalConfig.from_json(bundle.section("signals"))
@@ -70,6 +71,15 @@ class SignalDetector(Detector):
         self._running = self._started = False
         self._next_tick_s = self._stepped_back_s = -math.inf
         self._judging_from_s = self._quiet_from_s = self._now_s = 0.0
+
+    def covers(self) -> Iterable[str]:
+        yield f"A forged value of one of these signals: {', '.join(self.signals)}."
+        yield "Their messages coming too often, or stopping."
+
+    def misses(self) -> Iterable[str]:
+        yield "Any other signal."
+        yield "A signal that is forged together with all those that predict it, as in a replay of the whole bus."
+        yield "A small or slow lie that no other signal contradicts."
 
     def _handler(self, rate: MessageRate) -> Handler:
         config, raws, period_s, burst_frames = self.config, self._raws, rate.period_s, rate.burst_frames

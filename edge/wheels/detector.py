@@ -19,6 +19,7 @@ SAME_TRIP_S = 1.0  # what is known of a lie outlives a gap up to this long
 
 class WheelDetector(Detector):
     gives_speed = has_model = True
+    purpose = "forged wheel speeds, name the wheel, and recover the car's speed"
 
     def __init__(self, bundle: Bundle, sinks: Sinks, interpreter: str | None) -> None:
         self.config = config = WheelConfig.from_json(bundle.section("wheels"))
@@ -39,6 +40,19 @@ class WheelDetector(Detector):
 
     def describe(self) -> Iterable[Entry]:
         return wheel_entries(self.config)
+
+    def covers(self) -> Iterable[str]:
+        yield f"The four wheel speeds: {', '.join(self.signals)}."
+        yield "Jumps, ramps, noise, gains, freezes and replays on one to three wheels, and sudden lies on all four."
+        yield "Wheel frames that are added between the true ones, or that stop."
+        if context := [signal.spec.name for signal in self.config.context.values()]:
+            yield f"The wheels are also checked against {', '.join(context)}."
+
+    def misses(self) -> Iterable[str]:
+        yield "A slow lie on all four wheels, which looks like driving."
+        yield "A lie on three wheels from start-up raises the alarm, but the honest wheel may be blamed."
+        if not self.config.context:
+            yield "With no yaw rate or steering angle, a lie that imitates a turn is seen late."
 
     def _update(self, time_s: float, faults: int, fl: float, fr: float, rl: float, rr: float) -> None:
         step_s = time_s - self.continuous_from_s
