@@ -54,7 +54,7 @@ def try_engine(bundle_path: Path) -> None:
     from ..edge.engine import Engine
 
     engine = Engine(open_bundle(bundle_path), Sinks())
-    engine.feed_all((step / 100, key, bytes(64)) for step in range(200) for key in engine.keys)
+    engine.feed_all((step / 100, key, bytes(64)) for step in range(200) for key in engine.urgent_keys)
     engine.finish()
 
 

@@ -127,7 +127,9 @@ class Doctor:
         self.settings = settings
         asked = replace(settings, bitrate=None, data_bitrate=None) if self.state else settings
         self._listen(
-            LinkRequest(settings=asked, mode="ack" if ack else "listen", keys=self.engine.keys if self.engine else ())
+            LinkRequest(
+                settings=asked, mode="ack" if ack else "listen", keys=self.engine.urgent_keys if self.engine else ()
+            )
         )
         return f"{settings.interface} {name} is up"
 

@@ -1,9 +1,10 @@
 """What the engine asks of a detector, and where a detector sends what it finds."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
+from ..firmware_interface.frames import Frame
 from ..firmware_interface.signals import SignalSpec
 from .events import Event
 
@@ -51,13 +52,19 @@ class Detector:
     gives_speed: ClassVar[bool] = False  # it writes the rows, and its section is a WheelConfig
     has_model: ClassVar[bool] = False  # an INT8 model, in NAME.tflite with NAME.reference.npz
     purpose: ClassVar[str] = "attacks of its own kind"  # completes "It would catch ..."
+    sees_every_frame: ClassVar[bool] = False  # through `watch`, and not only those in `handlers`
 
     specs: tuple[SignalSpec, ...] = ()  # the signals that it guards, in the order of its scores
     keys: frozenset[int]  # the frames that it guards
     handlers: dict[int, Handler]  # by frame key; may also hold frames that only give context
+    latest_row: Row | None = None  # the recovered speed and its range; kept up to date if `needs_speed`
 
     def __init__(self, bundle: "Bundle", sinks: Sinks, interpreter: str | None) -> None:
         """Raise ValueError, or whatever a missing field raises, if the manifest's section is not valid."""
+
+    @classmethod
+    def needs_speed(cls, section: Mapping[str, Any]) -> bool:
+        return False
 
     @property
     def signals(self) -> tuple[str, ...]:
@@ -74,6 +81,9 @@ class Detector:
     def misses(self) -> Iterable[str]:
         """Likewise, those that it does not see."""
         return []
+    def watch(self, frames: Iterable[Frame], handlers: Mapping[int, Handler]) -> None:
+        """Check each frame, then pass it to its handler if it has one. The loop is the detector's own, for speed."""
+        raise NotImplementedError
 
     def poll(self, time_s: float) -> None:
         """Time has reached `time_s` on the frames' clock, perhaps with no frame."""

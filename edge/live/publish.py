@@ -83,7 +83,9 @@ class Publisher:
         if self._stale and now_s - self._sent_s >= HEARTBEAT_S:
             self.send_stale()
 
-    def heard_on_watched_bus(self, payload: bytes) -> None:
-        """Two channels may be one bus."""
-        if payload in self._recent and not self.options.on_watched_bus:
+    def heard_on_watched_bus(self, payload: bytes) -> bool:
+        """Whether a frame with our id is our own. Two channels may be one bus."""
+        ours = payload in self._recent
+        if ours and not self.options.on_watched_bus:
             self._halted = True
+        return ours

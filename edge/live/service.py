@@ -60,7 +60,7 @@ class Service(LiveLoop):
         shared = bool(publish and publish.link.same_channel(settings))
         mode: Mode = "transmit" if shared else "ack" if ack else "listen"
         with ExitStack() as undo:
-            link = KeptLink(LinkRequest(settings=settings, mode=mode, keys=self.engine.keys, notice=self._say))
+            link = KeptLink(LinkRequest(settings=settings, mode=mode, keys=self.engine.urgent_keys, notice=self._say))
             undo.callback(link.close)
             self.publisher = None
             if publish:
@@ -72,8 +72,10 @@ class Service(LiveLoop):
         self._notice = self.destinations.log
         self._clips = self.destinations.folder and Clips(settings.log_name, self.destinations.folder.put)
         self._guarded = self.engine.guarded_keys
-        self._lookalikes = {key ^ EXTENDED_FLAG for key in self.engine.keys} - self.engine.keys
-        self._noted = self.engine.keys | self._lookalikes | ({publish.key} if publish else set())
+        urgent = self.engine.urgent_keys
+        self._lookalikes = {key ^ EXTENDED_FLAG for key in urgent} - urgent
+        self._own_key = publish.key if publish else None
+        self._noted = urgent | self._lookalikes | ({publish.key} if publish else set())
         self._wheel_decoders: dict[int, list[Callable[[bytes], object]]] = {}
         for spec in self.engine.detectors[self.engine.main].specs if self.engine.gives_speed else ():
             self._wheel_decoders.setdefault(spec.key, []).append(compile_decoder([spec]))
@@ -102,21 +104,33 @@ class Service(LiveLoop):
         # only how long a frame waited for the newest of its batch.
         now_s = time.time() - self.clock.shift_s if self.link.host_clock else frames[-1][0]
         to_arrival_s = time.perf_counter() - min(max(now_s, frames[-1][0]), self.clock.latest_possible())
-        noted, keys, feed = self._noted, self.engine.keys, self.engine.feed
-        for time_s, key, payload in frames:
+        engine, noted, start = self.engine, self._noted, 0
+        for at, frame in enumerate(frames):
+            time_s, key, payload = frame
             if key not in noted:
                 continue
-            if key in keys:
-                self._frame, self._arrived_s = (time_s, key, payload), time_s + to_arrival_s
-                feed(time_s, key, payload)
-                if key in self._guarded:
-                    self._count_update(key, payload, time.perf_counter() - self._arrived_s)
-            elif key in self._lookalikes:
+            if engine.keys is None and at > start:
+                engine.feed_all(frames[start:at])
+            start = at + 1
+            if key == self._own_key and self.publisher and self.publisher.heard_on_watched_bus(payload):
+                continue
+            self._frame, self._arrived_s = frame, time_s + to_arrival_s
+            engine.feed(time_s, key, payload)
+            if key in self._lookalikes:
                 self.counts["lookalike_frames"] += 1
-            elif self.publisher:
-                self.publisher.heard_on_watched_bus(payload)
+            elif key in self._guarded:
+                self._count_update(key, payload, time.perf_counter() - self._arrived_s)
+        if engine.keys is None:
+            engine.feed_all(frames[start:])
+            if not engine.urgent_keys:  # with only the bus detector, a batch of frames is an update
+                self._count_batch(frames, to_arrival_s)
         if self._clips:
             self._clips.add(frames, self.clock.shift_s)
+
+    def _count_batch(self, frames: list[Frame], to_arrival_s: float) -> None:
+        if any(key in self._guarded for _, key, _ in frames):
+            self.counts["updates"] += 1
+            self.latency_s = time.perf_counter() - frames[-1][0] - to_arrival_s
 
     def _count_update(self, key: int, payload: bytes, latency_s: float) -> None:
         if key in self._wheel_decoders and not any(decode(payload) for decode in self._wheel_decoders[key]):
@@ -148,7 +162,7 @@ class Service(LiveLoop):
         if (event.kind, event.detector) in self._open:
             self._open[event.kind, event.detector] += 1 if starts else -1
         self._other_alarm = any(
-            self._open["attack", name] for name in self.engine.detectors if name != self.engine.main
+            self._open["attack", name] for name, each in self.engine.detectors.items() if not each.gives_speed
         )
         if self.publisher:
             self.publisher.signal_alarm = self._other_alarm
@@ -181,7 +195,8 @@ class Service(LiveLoop):
             check = (
                 "that this is the bundle's car and bus" if self.counts["frames"] else "the ignition and the bit rate"
             )
-            self._say(f"no frame with id {', '.join(map(key_text, sorted(self._guarded)))} has come yet; check {check}")
+            ids = ", ".join(map(key_text, sorted(self._guarded)[:12]))
+            self._say(f"no frame with id {ids} has come yet; check {check}")
         self.watching = fed and not self._open["stale", self.engine.main]
 
     def finish(self) -> None:
