@@ -12,9 +12,9 @@ from ..edge.wheels.recovery import BRAKING_KPH_PER_S
 from ..edge.wheels.turn import TRACK_M
 from ..firmware_interface.dbc import Dbc
 from ..firmware_interface.signals import SignalSpec
+from ..firmware_interface.units import ANGULAR_RAD_S, KPH_PER_MPS, unit_name
+from ..firmware_interface.wheel_names import own_name, phrase
 from .recording import Updates, sampled
-from .units import ANGULAR_RAD_S, KPH_PER_MPS, unit_name
-from .wheel_names import own_name, phrase
 
 _NAMES = {
     "brake": r"brake|brk|\bbped|brems|\bbls\b|stop ?(lamp|light)",

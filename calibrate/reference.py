@@ -12,9 +12,9 @@ import numpy as np
 
 from ..bench.series import Series
 from ..firmware_interface.errors import CanwardenError
+from ..firmware_interface.units import LINEAR_KPH
+from ..firmware_interface.wheel_names import phrase
 from .recording import Updates
-from .units import LINEAR_KPH
-from .wheel_names import phrase
 
 MAX_BYTES = 200_000_000
 MAX_GAP_S = 1.5  # a satellite receiver may report only once a second

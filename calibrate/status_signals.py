@@ -8,8 +8,8 @@ from ..bench.series import Series
 from ..edge.wheels.config import Counter
 from ..firmware_interface.dbc import Dbc
 from ..firmware_interface.signals import SignalSpec
+from ..firmware_interface.wheel_names import Wheels, corner_sets, own_name, phrase
 from .recording import GAP_S, Updates, sampled
-from .wheel_names import Wheels, corner_sets, own_name, phrase
 
 _COUNTER = re.compile(r"counter|\bcnt|\bctr|alive|roll|zaehler|\bbz\b|\bseq|msg count")
 _NOT_A_COUNTER = re.compile(r"check|chk|crc|\bcs\b|sum|puls|tick|encoder|\bodo|\bdist")

@@ -15,14 +15,14 @@ from ..firmware_interface.dbc import Dbc, load_dbc
 from ..firmware_interface.errors import CanwardenError
 from ..firmware_interface.frames import key_text
 from ..firmware_interface.signals import SignalSpec
+from ..firmware_interface.units import LINEAR_KPH, check_options, unit_name
+from ..firmware_interface.wheel_names import Wheels, choose_wheels, wheel_candidates
 from . import geometry, wheel_checks
 from .context import braking_rows, context_candidates, fit_context
 from .recording import GAP_S, Updates, read_recording, wheel_updates
 from .reference import aligned, read_reference_csv, speed_ratio
 from .status_signals import find_counters, find_faults, neighbours
-from .units import LINEAR_KPH, check_options, unit_name
 from .weights import fit_weights
-from .wheel_names import Wheels, choose_wheels, wheel_candidates
 
 MAX_FORGED_SHARE = 0.1  # of the driving; beyond it the rest cannot be trusted either
 MAX_TYRE_GAP = 0.05  # a space-saver is about 4% smaller

@@ -10,12 +10,12 @@ from ..bench.series import Series
 from ..firmware_interface.dbc import Dbc
 from ..firmware_interface.errors import CanwardenError
 from ..firmware_interface.signals import SignalSpec
+from ..firmware_interface.units import ANGULAR_RAD_S, KPH_PER_MPS, LINEAR_KPH, RADIUS_RANGE_M, kph_per_unit, unit_name
+from ..firmware_interface.wheel_names import Wheels, declared_unit, option_text, own_name, phrase
 from .context import context_values
 from .geometry import centred_kph
 from .recording import Updates
 from .reference import speed_ratio
-from .units import ANGULAR_RAD_S, KPH_PER_MPS, LINEAR_KPH, RADIUS_RANGE_M, kph_per_unit, unit_name
-from .wheel_names import Wheels, declared_unit, option_text, own_name, phrase
 
 TOP_SPEED_KPH = 400
 Warn = Callable[[str], object]

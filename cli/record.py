@@ -27,8 +27,8 @@ def command(
 
         car = None
         if dbc_path:
-            from ..calibrate.wheel_names import wheel_candidates
             from ..firmware_interface.dbc import load_dbc
+            from ..firmware_interface.wheel_names import wheel_candidates
 
             dbc = load_dbc(dbc_path, notice)
             car = Car(dbc_path, dbc.keys, wheel_candidates(dbc))

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher
 from itertools import islice, product
 
-from ..firmware_interface.dbc import Dbc, words
-from ..firmware_interface.errors import CanwardenError
-from ..firmware_interface.signals import SignalSpec
+from .dbc import Dbc, words
+from .errors import CanwardenError
+from .signals import SignalSpec
 from .units import LINEAR_KPH, unit_name
 
 Wheels = tuple[SignalSpec, ...]  # front left, front right, rear left, rear right

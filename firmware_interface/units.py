@@ -3,7 +3,7 @@
 import math
 import re
 
-from ..firmware_interface.errors import CanwardenError
+from .errors import CanwardenError
 
 KPH_PER_MPS = 3.6
 LINEAR_KPH = {"km/h": 1.0, "mph": 1.609344, "m/s": KPH_PER_MPS}
