@@ -1,20 +1,21 @@
 """Loading a CAN database. cantools parses; a DBC is given to it a message at a time, so that a flaw stays local."""
 
+import codecs
 import copy
 import logging
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
-from typing import cast
+from typing import Any, cast
 
 import cantools
 from cantools.database import Database, Message, Signal, UnsupportedDatabaseFormatError
 
 from .errors import CanwardenError
-from .frames import EXTENDED_FLAG, frame_key
+from .frames import EXTENDED_FLAG, frame_key, pgn_key
 from .signals import FLOAT_STEP, FLOAT_TOP_RAW, SignalSpec
 
 MAX_BYTES = 32_000_000
@@ -35,8 +36,15 @@ _NO_READING = re.compile(
     r"|init|sna\b|undefined|unavail|not (avail|valid|init)|no ?(data|signal|value)|nicht verf|unterspannung)"
 )
 
+
+def _as_cp1252(error: Any) -> tuple[str, int]:
+    return error.object[error.start : error.end].decode("cp1252", "replace"), error.end
+
+
 # cantools logs each overlap and duplicate that it meets. We report only the flaws that lose a signal.
 logging.getLogger("cantools").addHandler(logging.NullHandler())
+# Vector's editors save in Windows-1252, and others in UTF-8. A file that both have touched holds some of each.
+codecs.register_error("cp1252-bytes", _as_cp1252)
 
 
 def words(name: str) -> list[str]:
@@ -96,7 +104,7 @@ def _labels(signal: Signal) -> dict[int, str]:
     return {raw: str(label) for raw, label in (signal.choices or {}).items()}
 
 
-def _spec(signal: Signal, message: Message) -> SignalSpec:
+def _spec(signal: Signal, message: Message, any_source: bool = False) -> SignalSpec:
     def limit(value: float | None) -> float | None:
         return float(value) if value is not None and abs(value) < 1e300 else None
 
@@ -124,6 +132,7 @@ def _spec(signal: Signal, message: Message) -> SignalSpec:
         multiplexer=_spec(selector, message) if selector else None,
         multiplexer_raws=tuple(signal.multiplexer_ids or ()),
         is_float=signal.is_float,
+        any_source=any_source,
     )
 
 
@@ -213,7 +222,7 @@ def _read_messages(path: Path, unusable: dict[str, str]) -> list[Message]:
         raise CanwardenError(f"{path}: {error.strerror}; give the path of the car's DBC file") from error
     if len(content) > MAX_BYTES:
         raise CanwardenError(f"{path}: it is over the limit of {MAX_BYTES // 10**6} MB; give one bus's database")
-    text = content.decode("utf-8-sig", errors="replace")
+    text = content.decode("utf-8-sig", errors="cp1252-bytes")
     lines = [line.strip() for line in text.splitlines()]
     is_dbc = any(map(_MESSAGE_LINE.match, lines))
     return list(_dbc_messages(path, lines, unusable)) if is_dbc else _other_messages(path, text)
@@ -226,7 +235,10 @@ def message_key(message: Message) -> int:
 def dbc_of(path: Path, messages: Sequence[Message], unusable: dict[str, str] | None = None) -> Dbc:
     """The database of these messages. `path` names it in errors."""
     dbc = Dbc(path, keys=frozenset(map(message_key, messages)), unusable=dict(unusable or {}))
+    senders = Counter(map(pgn_key, dbc.keys))
     for message in messages:
+        # A DBC that lists a PGN once for each sender means just those senders.
+        any_source = (pgn := pgn_key(message_key(message))) is not None and senders[pgn] == 1
         if message.name in dbc.messages:  # the id tells them apart
             message.name = f"{message.name}_{message.frame_id:X}"
         if message.length > MAX_PAYLOAD_BYTES:
@@ -238,7 +250,7 @@ def dbc_of(path: Path, messages: Sequence[Message], unusable: dict[str, str] | N
             if flaw := _flaw(signal, message):
                 dbc.unusable[name] = flaw
             elif name not in dbc.signals:
-                dbc.signals[name] = _spec(signal, message)
+                dbc.signals[name] = _spec(signal, message, any_source)
                 if signal.choices:
                     dbc.labels[name] = _labels(signal)
     return dbc
