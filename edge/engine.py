@@ -5,10 +5,17 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..firmware_interface.errors import CanwardenError
-from ..firmware_interface.frames import Frame, key_text
+from ..firmware_interface.frames import Frame, key_text, same_pgn
 from .bundle import Bundle
 from .detector import Detector, Handler, Row, Sinks, chained
 from .registry import detector_class
+
+
+def _hear_any_source(detector: Detector) -> None:
+    """Receivers take a J1939 broadcast by its PGN, so a detector must too, whichever node sends it."""
+    for key in {spec.key for spec in detector.specs if spec.any_source}:
+        detector.handlers = dict.fromkeys(same_pgn(key), detector.handlers[key]) | detector.handlers
+        detector.keys |= set(same_pgn(key))
 
 
 class Engine:
@@ -26,6 +33,7 @@ class Engine:
                     f"{bundle.path}: the manifest's `{name}` section is not valid ({type(error).__name__}: {error}); "
                     "undo the edit, or make the bundle again"
                 ) from error
+            _hear_any_source(detector)
             for key, handler in detector.handlers.items():
                 self._handlers[key] = chained(self._handlers.get(key), handler)
         self._watch = next((each.watch for each in self.detectors.values() if each.sees_every_frame), None)
@@ -49,7 +57,8 @@ class Engine:
         return replace(sinks, row=share)
 
     def no_frames_error(self, source: Path | str) -> CanwardenError:
-        ids = ", ".join(map(key_text, sorted(self.guarded_keys)[:12]))
+        named = {spec.key for detector in self.detectors.values() for spec in detector.specs}
+        ids = ", ".join(map(key_text, sorted(named or self.guarded_keys)[:12]))
         return CanwardenError(
             f"{source}: it has none of the frames that {self.bundle.path} watches (id {ids}); "
             "check that the log and the bundle are of the same car and bus"
