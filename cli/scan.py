@@ -15,7 +15,8 @@ from .options import PATH, bundle_option, claim_outputs, interpreter_option, not
 
 if TYPE_CHECKING:
     from ..edge.bundle import Bundle
-    from ..scan.one_log import OutputPaths, Summary
+    from ..scan.one_log import OutputPaths
+    from ..scan.summary import Summary
 
 ATTACK_EXIT_CODE = 3  # 1 is an error, and 2 a wrong command line
 
@@ -25,7 +26,11 @@ ATTACK_EXIT_CODE = 3  # 1 is an error, and 2 a wrong command line
 @bundle_option
 @output_options
 @click.option("--report", type=PATH, help="Write an HTML page that works offline.")
-@click.option("--fail-on-attack", is_flag=True, help=f"Exit with {ATTACK_EXIT_CODE} if there was an alarm.")
+@click.option(
+    "--fail-on-attack",
+    is_flag=True,
+    help=f"Exit with {ATTACK_EXIT_CODE} if there was an alarm, or a watched message was missing for over a second.",
+)
 @click.option("--channel", help="The channel to read in a log that has several, as the log names it.")
 @interpreter_option
 @overwrite_option
@@ -45,13 +50,15 @@ def command(
     """
     from ..edge.bundle import open_bundle
     from ..scan.one_log import REPORT
+    from ..scan.text import failure
 
     bundle, outputs = open_bundle(bundle_path), outputs | ({REPORT: report} if report else {})
     if len(logs) == 1 and not logs[0].is_dir():
         summaries = [_scan_one(logs[0], bundle, outputs, force, options)]
     else:
         summaries = _scan_many(logs, bundle, outputs, force, options)
-    if fail_on_attack and any(summary.episodes["attack"] for summary in summaries):
+    if fail_on_attack and (cause := failure(summaries)):
+        notice(cause)
         sys.exit(ATTACK_EXIT_CODE)
 
 
@@ -118,7 +125,7 @@ def _scan_many(
                 echo(outcome.error or f"{outcome.log}: skipped, as it is in no log format that we know", err=True)
             move(done)
     if summaries:
-        worst = max(summaries, key=lambda summary: summary.episodes["attack"])
+        worst = max(summaries, key=lambda summary: (summary.episodes["attack"], summary.outages))
         click.echo("\n".join(total_lines(summaries, failed, len(jobs) - len(summaries) - failed)))
         click.echo(_next_step(worst.log, bundle, folders))
     if failed or not summaries:

@@ -15,7 +15,8 @@ from ..edge.outputs import STREAMS
 from ..firmware_interface.errors import CanwardenError
 from ..firmware_interface.files import refuse_overwriting_inputs
 from ..firmware_interface.logs.reader import STDIN, NotALog
-from .one_log import REPORT, STDOUT, OutputPaths, Summary, scan_log
+from .one_log import REPORT, STDOUT, OutputPaths, scan_log
+from .summary import Summary
 
 SUFFIXES = STREAMS | {REPORT: ".html"}
 

@@ -1,14 +1,12 @@
 """Running one log through the engine, and writing what it says."""
 
 import sys
-from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
-from operator import itemgetter
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, TYPE_CHECKING
 
+from ..bench.reports.findings import Findings
 from ..edge.bundle import Bundle
 from ..edge.detector import Row, Sinks, ignore
 from ..edge.engine import Engine
@@ -16,34 +14,22 @@ from ..edge.events import Event
 from ..edge.outputs import Outputs, Write
 from ..firmware_interface.errors import CanwardenError
 from ..firmware_interface.files import blaming, replacing
-from ..firmware_interface.logs.reader import STDIN, read_log
+from ..firmware_interface.frames import Frame
+from ..firmware_interface.logs.reader import STDIN, Stretch, read_stretches
+from .summary import Summary
+
+if TYPE_CHECKING:
+    from ..bench.reports.drive import DriveReport
 
 STDOUT = Path("-")
-EVENTS_KEPT = 5
-
-
 REPORT = "report"
 # Where a scan writes, by the name of a stream of `edge.outputs`, or REPORT. `-` is standard output.
 OutputPaths = Mapping[str, Path]
 
 
-@dataclass
-class Summary:
-    """What a scan found. Its size does not grow with the log."""
-
-    log: Path
-    states: Counter[str] = field(default_factory=Counter)  # rows of the wheel detector
-    episodes: Counter[str] = field(default_factory=Counter)  # by kind
-    blamed: Counter[str] = field(default_factory=Counter)  # alarms, by signal
-    first_events: list[Event] = field(default_factory=list)
-    start_s: float = 0.0  # of the first watched frame
-    signals: int = 0  # watched
-
-
 class _Scan:
     def __init__(
         self,
-        log: Path,
         bundle: Bundle,
         paths: OutputPaths,
         stack: ExitStack,
@@ -51,12 +37,13 @@ class _Scan:
         notice: Callable[[str], object],
         on_event: Callable[[Event], object],
     ) -> None:
-        self.summary, self.on_event = Summary(log), on_event
+        self.on_event, self.ended = on_event, False
         self.rows: list[Row] = []  # of the stretch of the log that is being read
         self.files: dict[Path, IO[str]] = {}
         on_scores = self.take_scores if "scores" in paths else None
         sinks = Sinks(row=self.rows.append, event=self.take_event, notice=notice, scores=on_scores)
-        self.engine = Engine(bundle, sinks, interpreter)
+        self.engine = engine = Engine(bundle, sinks, interpreter)
+        self.unheard = dict(engine.detectors)
 
         def open_stream(name: str, header: str) -> Write:
             file = sys.stdout if paths[name] == STDOUT else stack.enter_context(replacing(paths[name]))
@@ -69,44 +56,105 @@ class _Scan:
             write(header)
             return write
 
-        self.outputs = Outputs(self.engine.detectors, [name for name in paths if name != REPORT], open_stream)
-        self.report: Any = None
+        self.outputs = Outputs(engine.detectors, [name for name in paths if name != REPORT], open_stream)
+        self.findings = Findings(engine.detectors, engine.main if engine.gives_speed else None)
+        self.timeline = self.findings.timeline
+        self.report: DriveReport | None = None
         if REPORT in paths:
-            from ..bench.reports.drive import DriveReport
+            from ..bench.reports import drive
 
-            self.report = DriveReport()
+            self.report = drive.DriveReport(self.findings)
+
+    def read(self, stretch: Stretch) -> None:
+        block, timeline = stretch.block, self.timeline
+        newly_heard = any(not each.keys or not each.keys.isdisjoint(block.keys) for each in self.unheard.values())
+        if not newly_heard and block.reached_s is not None and timeline.reach_steadily(block.times_s, block.reached_s):
+            self.engine.feed_all(stretch.frames())
+        else:
+            self._read_closely(stretch.frames(), stretch.traffic_s())
+        self.take_rows()
+
+    def _read_closely(self, frames: Iterable[Frame], traffic_s: Iterable[float]) -> None:
+        """Follow the clock through frames of every id, to tell a message that stopped from a bus that slept."""
+        traffic_s = iter(traffic_s)
+        for time_s, key, payload in frames:
+            for other_s in traffic_s:
+                if other_s == time_s:
+                    break
+                self._reach(other_s)
+            self._reach(time_s)
+            for name in [name for name, each in self.unheard.items() if not each.keys or key in each.keys]:
+                del self.unheard[name]
+                self.findings.heard(name)
+            self.engine.feed(time_s, key, payload)
+        for other_s in traffic_s:
+            self._reach(other_s)
+
+    def _reach(self, time_s: float) -> None:
+        if self.timeline.steps_at(time_s):
+            self.engine.poll(self.timeline.last_s)  # an outage up to the step shows only on the old clock
+            self.take_rows()
+        self.timeline.reach(time_s)
+
+    def poll(self) -> None:
+        """Other frames may have gone on after the watched ones stopped."""
+        if self.timeline.first_s is not None:
+            self.engine.poll(self.timeline.last_s)
+            self.take_rows()
+
+    def finish(self) -> None:
+        self.poll()
+        self.ended = True
+        self.engine.finish()
+        self.take_rows()
+        self.findings.finish()
 
     def take_scores(self, time_s: float, detector: str, scores: Sequence[float]) -> None:
         self.outputs.scores(time_s, detector, scores)
 
     def take_rows(self) -> None:
-        rows = self.rows
-        self.summary.states.update(map(itemgetter(1), rows))
-        self.outputs.rows(rows)
+        self.outputs.rows(self.rows)
         self.outputs.flush()
-        if self.report:
-            for row in rows:
-                self.report.add_row(row)
-        rows.clear()
+        (self.report or self.findings).add_rows(self.rows)
+        self.rows.clear()
 
     def take_event(self, event: Event) -> None:
+        if self.ended and (event.kind, event.event) == ("stale", "end"):
+            event = event._replace(time=max(event.time, self.timeline.last_s))  # it lasted to the end of the log
         self.take_rows()
-        summary = self.summary
-        if event.event == "start":
-            summary.episodes[event.kind] += 1
-            if len(summary.first_events) < EVENTS_KEPT:
-                summary.first_events.append(event)
-        elif event.kind == "attack":
-            summary.blamed.update(event.signals)
         self.outputs.event(event)
-        if self.report:
-            self.report.add_event(event)
+        (self.report or self.findings).add_event(event)
         self.on_event(event)
 
     def flush(self) -> None:
         for path, file in self.files.items():
             with blaming(path):
                 file.flush()
+
+    def check_heard(self, log: Path, notice: Callable[[str], object]) -> None:
+        """A scan that saw nothing must not pass for one that found nothing."""
+        engine, states, idle = self.engine, self.findings.states, set(self.unheard)
+        if len(idle) == len(engine.detectors):
+            raise engine.no_frames_error(log)
+        if engine.gives_speed and states.total() == states["stale"]:
+            idle.add(engine.main)
+        if len(idle) == len(engine.detectors):
+            raise CanwardenError(
+                f"{log}: it never has all four wheel speeds: a wheel message is missing or shorter than the DBC "
+                f"says; check that the log and {engine.bundle.path} are of the same car and bus"
+            )
+        for name in sorted(idle):
+            notice(f"{log}: warning: it has no frames for the {name} detector, which watched nothing")
+
+    def write_report(self, path: Path, log: Path, notices: Sequence[str]) -> None:
+        from ..bench.reports.page import Section, Text
+        from ..bench.reports.scope_table import scope_table
+        from ..edge.scope import Scope
+
+        assert self.report
+        scope = Scope.of(self.engine)
+        sections: list[Section] = [Text("Notices", "\n".join(notices))] if notices else []
+        self.report.write(path, str(log), [*sections, scope_table([scope.digest], {scope.digest: scope})])
 
 
 def scan_log(
@@ -128,62 +176,22 @@ def scan_log(
             notices.append(text)
             notice(text)
 
-        scan = _Scan(log, bundle, outputs, stack, interpreter, tell, on_event)
-        engine = scan.engine
-        if "csv" in outputs and not engine.gives_speed:
-            notice(f"{bundle.path}: it watches no wheels, so the CSV will have no rows; use --events or --scores")
-        end_s: float | None = None
-
-        def after_stretch(bytes_read: int, reached_s: float | None) -> None:
-            nonlocal end_s
-            end_s = end_s if reached_s is None else reached_s
-            if log == STDIN and end_s is not None:
-                engine.poll(end_s)
-            scan.take_rows()
-            if log == STDIN:
-                scan.flush()
-            on_bytes(bytes_read)
-
-        frames = read_log(log, engine.keys, channel=channel, notice=tell, progress=after_stretch)
-        unheard = dict(engine.detectors)
+        scan = _Scan(bundle, outputs, stack, interpreter, tell, on_event)
+        if "csv" in outputs and not scan.engine.gives_speed:
+            notice(f"{bundle.path}: it watches no wheels, so the CSV will have no rows; use --events or --report")
         try:
-            for time_s, key, payload in frames:  # until each detector has had a frame
-                if len(unheard) == len(engine.detectors):
-                    scan.summary.start_s = time_s
-                engine.feed(time_s, key, payload)
-                if not (unheard := {name: each for name, each in unheard.items() if key not in each.keys}):
-                    break
-            engine.feed_all(frames)
+            for stretch in read_stretches(log, scan.engine.keys, channel=channel, notice=tell):
+                scan.read(stretch)
+                if log == STDIN:
+                    scan.poll()
+                    scan.flush()
+                on_bytes(stretch.bytes_read)
         except KeyboardInterrupt:
             if log != STDIN:
                 raise
-        if end_s is not None:
-            engine.poll(end_s)  # other frames may have gone on after the watched ones stopped
-        engine.finish()
-        scan.take_rows()
-        _check_heard(scan.summary, engine, list(unheard), tell)
+        scan.finish()
+        scan.check_heard(log, tell)
         scan.flush()  # a full disk shows here, before any output has taken its place
         if scan.report:
-            from ..bench.reports.page import Text
-
-            scan.report.write(outputs[REPORT], str(log), [Text("Notices", "\n".join(notices))] if notices else [])
-        return scan.summary
-
-
-def _check_heard(summary: Summary, engine: Engine, unheard: list[str], notice: Callable[[str], object]) -> None:
-    """A scan that saw nothing must not pass for one that found nothing."""
-    if len(unheard) == len(engine.detectors):
-        raise engine.no_frames_error(summary.log)
-    idle = set(unheard)
-    if engine.gives_speed and summary.states.total() == summary.states["stale"]:
-        idle.add(engine.main)
-    if len(idle) == len(engine.detectors):
-        raise CanwardenError(
-            f"{summary.log}: it never has all four wheel speeds: a wheel message is missing or shorter than the DBC "
-            f"says; check that the log and {engine.bundle.path} are of the same car and bus"
-        )
-    for name in idle:
-        notice(f"{summary.log}: warning: it has no frames for the {name} detector, which watched nothing")
-    summary.signals = len(
-        {signal for name in engine.detectors.keys() - idle for signal in engine.detectors[name].signals}
-    )
+            scan.write_report(outputs[REPORT], log, notices)
+        return Summary.of(log, scan.findings)

@@ -1,9 +1,9 @@
 """The page for one drive: wheels and recovered speed over time, the events, and the data's quality."""
 
 from base64 import b64encode
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from heapq import nlargest
 from pathlib import Path
 from typing import Any
 
@@ -11,26 +11,42 @@ import numpy as np
 
 from ...edge.detector import Row
 from ...edge.events import Event
-from .page import Figures, Jump, Section, Table, Tag, duration_text, plot_html, write_page
+from .findings import EPISODES_LISTED, Findings, Gap
+from .page import Banner, Figures, Jump, Section, Table, Tag, plot_html, write_page
+from .quality import Quality
 from .thinning import AXIS, SPEED, UNTRUSTED, Thinned, overview
-from .timing import Quality, Timeline
+from .wording import count_text, duration_text, names_text, watched_text
 
 BLOCK_ROWS = 4096
 OVERVIEW_ROWS = 12_000  # what the browser draws at once
-EPISODES_LISTED = 1000  # of each kind, so that a flaky link cannot crowd out an alarm
+MEANINGS = {
+    "Kind": "attack is an alarm. fault is honest trouble, such as a failed sensor or an odd tyre. stale means that a "
+    "detector lacked a message. link and overrun are the monitor's own troubles.",
+    "Check": "the detector, and its test that started the event.",
+    "Frame time": "the start on the log's own clock, to find it in the log and the CSV.",
+}
 
 
-@dataclass
-class _Span:
-    start: Event
-    start_s: float  # on the axis
-    end: Event | None = None
-    end_s: float = 0.0
+def check_text(detector: str, check: str, kind: str) -> str:
+    return detector if check in ("", kind) else f"{detector}: {check}"
 
-    def signals_text(self) -> str:
-        """The reason speaks only of the signals at the start, so those named later stand apart."""
-        later = [name for name in (self.end or self.start).signals if name not in self.start.signals]
-        return ", ".join(self.start.signals) + (f"; later also {', '.join(later)}" if later else "")
+
+def result_banner(
+    alarms: int, faults: int, watched_s: Mapping[str, float], whole_s: float, all_watched: bool
+) -> Banner:
+    """Green only where there is nothing to look into."""
+    watched = f"Watched {watched_text(watched_s, whole_s)}."
+    if not any(watched_s.values()) and not alarms:
+        return Banner("warn", "Not watched", f"{watched} So the lack of alarms says nothing.")
+    watched += " A fault is honest trouble, such as a failed sensor or an odd tyre, and no attack." * bool(faults)
+    found = count_text(alarms, "alarm").capitalize() + f", {count_text(faults, 'fault')}" * bool(faults)
+    if not all_watched:
+        found += ", and part of the time was not watched" if alarms else ", but part of the time was not watched"
+    return Banner("fail" if alarms else "pass" if all_watched and not faults else "warn", found, watched)
+
+
+def count_tag(count: int, kind: str) -> object:
+    return Tag(f"{count:,}", kind) if count else 0
 
 
 @dataclass(frozen=True)
@@ -49,86 +65,78 @@ def _packed(values: np.ndarray, dtype: str) -> str:
 
 
 class DriveReport:
-    """Takes rows and events in the order in which the engine gives them. Memory does not grow with the drive."""
+    """Passes rows and events on to `findings`, and keeps the rows thinned, so that any drive fits in memory."""
 
-    def __init__(self) -> None:
+    def __init__(self, findings: Findings) -> None:
+        self.findings = findings
         self._rows: list[Row] = []
-        self._timeline = Timeline()
+        self._offsets_s: list[float] = []  # from each row's time to the axis
+        self._axis_s = 0.0  # of the last row taken
         self._quality = Quality()
         self._thinned = Thinned()
-        self._states: Counter[str] = Counter()
-        self._episodes: Counter[str] = Counter()
-        self._spans: list[_Span] = []
-        self._open: dict[tuple[str, str], _Span] = {}
 
-    def add_row(self, row: Row) -> None:
-        rows = self._rows
-        rows.append(row)
-        if len(rows) >= BLOCK_ROWS:
+    def add_rows(self, rows: Sequence[Row]) -> None:
+        self.findings.add_rows(rows)
+        self._rows += rows
+        self._offsets_s += [self.findings.timeline.offset_s] * len(rows)
+        if len(self._rows) >= BLOCK_ROWS:
             self._take_rows()
+
+    def add_event(self, event: Event) -> None:
+        self.findings.add_event(event)
+        if self.findings.episodes[event.kind] <= EPISODES_LISTED:
+            self._take_rows()
+            self._thinned.mark(self.findings.timeline.locate(event.time))
 
     def _take_rows(self) -> None:
         if not self._rows:
             return
-        times_s, states, *values, _, _ = zip(*self._rows)
-        self._rows.clear()
-        counts = {state: states.count(state) for state in set(states)}
-        self._states.update(counts)
+        times_s, states, *values = zip(*self._rows)
         block = np.array([times_s, *values], dtype=float)
         block[np.isinf(block)] = np.nan
-        block[AXIS], stepped = self._timeline.place(block[AXIS])
-        stale = np.array(states) == "stale" if "stale" in counts else np.zeros(len(states), bool)
-        self._quality.add(block[AXIS], stale, stepped)
+        axis_s = np.minimum(block[AXIS] + self._offsets_s, self.findings.timeline.end_s)
+        if "stale" in states:  # it may be stamped by a clock that has since been set, so it goes with the row before
+            axis_s[np.array(states) == "stale"] = np.nan
+        block[AXIS] = np.maximum.accumulate(np.fmax(axis_s, self._axis_s))
+        self._quality.add(np.where(np.isnan(axis_s), np.nan, block[AXIS]))
         self._thinned.add(block)
-
-    def add_event(self, event: Event) -> None:
-        key = (event.kind, event.detector)
-        if event.event == "start":
-            self._episodes[event.kind] += 1
-            if self._episodes[event.kind] <= EPISODES_LISTED:
-                self._open[key] = _Span(event, self._mark(event.time))
-                self._spans.append(self._open[key])
-        elif span := self._open.pop(key, None):
-            span.end, span.end_s = event, max(span.start_s, self._mark(event.time))
-
-    def _mark(self, time_s: float) -> float:
-        self._take_rows()
-        if self._states:
-            axis_s = self._timeline.locate(time_s)
-        else:  # with no rows, the events set the axis
-            axis_s = float(self._timeline.place(np.array([time_s]))[0][0])
-        self._thinned.mark(axis_s)
-        return axis_s
+        self._axis_s, self._rows, self._offsets_s = block[AXIS, -1], [], []
 
     def write(self, path: Path, title: str, extra_sections: Iterable[Section] = ()) -> None:
+        findings = self.findings
+        episodes, whole_s = findings.episodes, findings.timeline.end_s
+        banner = result_banner(episodes["attack"], episodes["fault"], findings.watched_s, whole_s, not findings.gaps)
+        write_page(path, title, [banner, self._figures(), *self.sections(extra_sections)])
+
+    def sections(self, extra_sections: Iterable[Section]) -> Iterator[Section]:
         self._take_rows()
-        end_s = max([self._timeline.end_s, *(max(span.start_s, span.end_s) for span in self._spans)])
-        for span in self._open.values():
-            span.end_s = end_s
-        sections: list[Section] = [self._figures()]
-        if self._states or self._spans:
-            sections.append(self._plot(end_s))
-        sections += [self._events(), *extra_sections]
-        if self._states:
-            sections.append(self._data_quality())
-        write_page(path, title, sections)
+        gaps = sorted(nlargest(EPISODES_LISTED, self.findings.gaps, key=lambda gap: gap.length_s))
+        yield self._plot(gaps)
+        yield self._events()
+        if gaps:
+            yield self._gaps(gaps)
+        yield from extra_sections
+        if self.findings.states:
+            yield self._data_quality()
 
     def _figures(self) -> Figures:
-        alarms, quality = self._episodes["attack"], self._quality
-        values: dict[str, object] = {"Alarms": Tag(str(alarms), "attack") if alarms else 0}
-        values["Faults"] = self._episodes.total() - alarms
-        if self._states:
-            values["Time watched"] = duration_text(quality.watched_s)
-            values["Updates in alarm"] = f"{self._states['attack'] / max(quality.updates, 1):.1%}"
-            values["Update rate"] = f"{quality.rate_hz:.1f} Hz" if quality.rate_hz else "unknown"
-        return Figures(values)
+        findings = self.findings
+        return Figures(
+            {
+                "Alarms": count_tag(findings.episodes["attack"], "attack"),
+                "Faults": count_tag(findings.episodes["fault"], "fault"),
+                "Gaps": count_tag(len(findings.gaps), "warn"),
+                "Length": duration_text(findings.timeline.end_s),
+            }
+        )
 
-    def _plot(self, end_s: float) -> _Plot:
-        block = self._thinned.block()
+    def _plot(self, gaps: Sequence[Gap]) -> _Plot:
+        block, findings, timeline = self._thinned.block(), self.findings, self.findings.timeline
         figure = {
-            "end_s": end_s,
-            "spans": [(span.start.kind, span.start_s, span.end_s) for span in self._spans],
-            "steps_s": [axis_s for axis_s, _ in self._timeline.steps],
+            "end_s": timeline.end_s,
+            "spans": [(span.start.kind, span.start_s, span.end_s) for span in findings.spans]
+            + [("gap", gap.start_s, gap.end_s) for gap in gaps],
+            "steps_s": [axis_s for axis_s, _ in timeline.steps],
             "axis_s": _packed(block[AXIS], "<f8"),
             "untrusted": _packed(block[UNTRUSTED], "u1"),
             "speeds_kph": [_packed(line, "<f4") for line in block[SPEED:]],
@@ -136,13 +144,13 @@ class DriveReport:
             "most_rows": OVERVIEW_ROWS,
         }
         note = "Drag to zoom, double-click to see it all, or click an event below. "
-        note += f"Time 0 is {self._timeline.first_s:.6f} on the frames' clock."
+        note += f"Time 0 is {timeline.first_s or 0:.6f} on the frames' clock."
         if self._thinned.bucket_s:
             note += (
                 f" Every update within {self._thinned.margin_s:.2g} s of a listed event's start or end is here; "
                 f"elsewhere, the extremes of each {self._thinned.bucket_s:.3g} s."
             )
-        return _Plot("Wheels and recovered speed" if self._states else "Timeline", figure, note)
+        return _Plot("Wheels and recovered speed" if findings.states else "Timeline", figure, note)
 
     def _events(self) -> Table:
         rows = [
@@ -150,36 +158,45 @@ class DriveReport:
                 Jump(f"{span.start_s:.2f} s", span.start_s, span.end_s),
                 duration_text(span.end_s - span.start_s) if span.end else "to the end",
                 Tag(span.start.kind, span.start.kind),
-                span.start.detector,
-                span.signals_text(),
+                names_text(span.start.signals, (span.end or span.start).signals),
+                names_text(span.start.ids, (span.end or span.start).ids),
+                check_text(span.start.detector, span.start.check, span.start.kind),
                 span.start.reason,
                 f"{span.start.time:.6f}",
             )
-            for span in self._spans
+            for span in self.findings.spans
         ]
         note = " ".join(
             f"The first {EPISODES_LISTED:,} of {count:,} {kind} events are shown; --events FILE writes them all."
-            for kind, count in self._episodes.items()
+            for kind, count in self.findings.episodes.items()
             if count > EPISODES_LISTED
         )
-        return Table("Events", ("Start", "Lasted", "Kind", "Detector", "Signals", "Reason", "Frame time"), rows, note)
+        header = ("Start", "Lasted", "Kind", "Signals", "Ids", "Check", "Reason", "Frame time")
+        return Table("Events", header, rows, note, MEANINGS if rows else {}, stacked=True)
+
+    def _gaps(self, gaps: Sequence[Gap]) -> Table:
+        rows = [
+            (Jump(f"{gap.start_s:.2f} s", gap.start_s, gap.end_s), duration_text(gap.length_s), gap.cause)
+            for gap in gaps
+        ]
+        note = "An attack in these spans may have gone unseen."
+        if len(gaps) < len(self.findings.gaps):
+            note += f" These are the longest of {len(self.findings.gaps):,}."
+        return Table("Not watched", ("Start", "Lasted", "Why"), rows, note)
 
     def _data_quality(self) -> Table:
-        quality, timeline = self._quality, self._timeline
-        gaps = f"{quality.gaps:,}"
-        if quality.gaps_s:
-            gaps += f", {duration_text(quality.gaps_s)} in all, the longest {duration_text(quality.longest_gap_s)}"
+        quality, timeline = self._quality, self.findings.timeline
         if (lost := quality.lost) is None:
             losses = "unknown: the timestamps are too few or too uneven"
         else:
             losses = f"about {lost:,} ({lost / (lost + quality.updates):.2%}), judged by the timing" if lost else "0"
         steps = [Jump(f"{size_s:+,.1f} s", axis_s, axis_s) for axis_s, size_s in timeline.steps]
+        states = self.findings.states.most_common()
         rows = [
             ("Updates of the four wheels", f"{quality.updates:,}"),
             ("Rate", f"{quality.rate_hz:.2f} Hz" if quality.rate_hz else "unknown"),
-            ("Gaps", gaps),
             ("Lost updates, outside the gaps", losses),
             ("Clock steps", [f"{timeline.step_count:,}, closed up in the plot:", *steps] if steps else "0"),
-            ("Rows by state", ", ".join(f"{state} {count:,}" for state, count in self._states.most_common())),
+            ("Rows by state", ", ".join(f"{state} {count:,}" for state, count in states)),
         ]
         return Table("Data quality", ("Measure", "Value"), rows)

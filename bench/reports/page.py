@@ -5,7 +5,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from html import escape
 from itertools import repeat
-from math import isfinite
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 from urllib.parse import quote
@@ -35,7 +34,7 @@ class Hyperlink(NamedTuple):
 
 
 class Jump(NamedTuple):
-    """A table cell that zooms the page's drive plot to a span of its time axis."""
+    """A table cell that makes a click on its row zoom the page's drive plot to a span of the time axis."""
 
     text: str
     start_s: float
@@ -49,13 +48,10 @@ class Tag(NamedTuple):
     style: str
 
 
-def duration_text(seconds: float) -> str:
-    if not isfinite(seconds):
-        return "unknown"
-    if seconds < 120:
-        return f"{seconds:.2f} s" if seconds < 10 else f"{seconds:.1f} s"
-    minutes, rest_s = divmod(round(seconds), 60)
-    return f"{minutes} min {rest_s} s" if minutes < 60 else f"{minutes // 60} h {minutes % 60} min"
+class Points(NamedTuple):
+    """A table cell with a list of sentences."""
+
+    texts: tuple[str, ...]
 
 
 def _cell(value: object) -> str:
@@ -68,6 +64,8 @@ def _cell(value: object) -> str:
             return f'<button data-start="{start_s:.6f}" data-end="{end_s:.6f}">{escape(text)}</button>'
         case Tag(text, style):
             return f'<span class="tag {escape(style)}">{escape(text)}</span>'
+        case Points(texts):
+            return f"<ul>{''.join(f'<li>{escape(text)}</li>' for text in texts)}</ul>" if texts else ""
         case list():
             return " ".join(map(_cell, value))
         case float() | np.floating():

@@ -6,8 +6,8 @@ A block is an array with one column for each row of the drive, and these lines.
 import numpy as np
 
 AXIS, UNTRUSTED, SPEED = 0, 1, 2
-WHEEL_SPEEDS = slice(3, 7)
-LINES = 7
+WHEEL_SPEEDS = slice(3, 7)  # and then the two ends of the range
+LINES = 9
 
 KEPT_ROWS = 60_000  # ten minutes at 100 Hz stay whole
 DETAIL_ROWS = 60_000

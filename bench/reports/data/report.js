@@ -7,7 +7,8 @@ const SYMBOLS = ["circle", "square", "diamond", "triangle-up", "x"];
 // On a touch screen a swipe scrolls the page, until the reader picks zoom or pan from the plot's bar.
 const DRAG = matchMedia("(pointer: coarse)").matches ? false : "zoom";
 const WHEELS = ["front left", "front right", "rear left", "rear right"];
-const SHADES = { attack: "214,48,36", stale: "110,120,135", link: "220,160,20", overrun: "140,100,200" };
+const SHADES = { attack: "214,48,36", fault: "220,160,20", gap: "90,100,115", link: "140,100,200", overrun: "140,100,200" };
+const SHADE_NAMES = { attack: "alarm", gap: "not watched" };
 const CONFIG = {
   responsive: true,
   displaylogo: false,
@@ -31,7 +32,7 @@ function page(height) {
     margin: { l: 70, r: 10, t: 30, b: 42 },
     font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: "#3a4452" },
     showlegend: true,
-    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", traceorder: "normal" },
+    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", traceorder: "normal", itemwidth: 44 },
     template: { layout: { colorway: COLOURS, xaxis: axis, yaxis: axis } },
   };
 }
@@ -78,11 +79,11 @@ function shading(figure) {
     const spans = figure.spans.filter((span) => span[0] === kind);
     return {
       ...common,
-      name: kind === "attack" ? "alarm" : kind,
+      name: SHADE_NAMES[kind] ?? kind,
       x: spans.flatMap(([, start, end]) => [start, start, end, end, start, null]),
       y: spans.flatMap(() => [-1, 2, 2, -1, -1, null]),
       fill: "toself",
-      fillcolor: `rgba(${rgb},0.12)`,
+      fillcolor: `rgba(${rgb},${kind === "gap" ? 0.25 : 0.12})`,
       line: { width: 1, color: `rgba(${rgb},0.4)` },
     };
   });
@@ -96,10 +97,26 @@ function shading(figure) {
   return traces.filter((trace) => trace.x.length);
 }
 
+// The range as one filled outline for each unbroken run of rows, less `base`.
+function band(x, low, high, base) {
+  const outline = { x: [], y: [] };
+  const draw = (i, edge) => (outline.x.push(x[i]), outline.y.push(edge[i] - (base?.[i] ?? 0)));
+  for (let start = 0, end = 0; start < x.length; start = ++end) {
+    while (end < x.length && !isNaN(low[end] + high[end])) end++;
+    if (end === start) continue;
+    for (let i = start; i < end; i++) draw(i, high);
+    for (let i = end - 1; i >= start; i--) draw(i, low);
+    outline.x.push(null), outline.y.push(null);
+  }
+  const style = { fill: "toself", fillcolor: "rgba(40,90,160,0.22)", mode: "lines", line: { width: 0 } };
+  return { ...outline, ...style, name: "range", legendgroup: "range", legendrank: 1500, hoverinfo: "skip" };
+}
+
 function wheelTraces(rows, picked) {
   const take = (value) => Float64Array.from(picked, value);
   const x = take((i) => rows.axis[i]);
-  const [speed, ...wheels] = rows.speeds;
+  const [speed, fl, fr, rl, rr, low, high] = rows.speeds.map((line) => take((i) => line[i]));
+  const wheels = [fl, fr, rl, rr];
   const traces = wheels.flatMap((wheel, w) => {
     const common = { x, mode: "lines", name: WHEELS[w], legendgroup: WHEELS[w], line: { color: COLOURS[w], width: 1.3 } };
     const echo = { ...common, showlegend: false, hoverinfo: "skip" };
@@ -112,13 +129,22 @@ function wheelTraces(rows, picked) {
       if (!out(picked[at + 1])) lane.x.push(x[at + 1] ?? x[at], null), lane.y.push(w, null);
     });
     return [
-      { ...common, y: take((i) => wheel[i]), yaxis: "y2" },
-      { ...echo, y: take((i) => wheel[i] - speed[i]), yaxis: "y3" },
+      { ...common, y: wheel, yaxis: "y2" },
+      { ...echo, y: wheel.map((kph, i) => kph - speed[i]), yaxis: "y3" },
       { ...echo, ...lane, yaxis: "y4", line: { color: COLOURS[w], width: 8 } },
     ];
   });
   const line = { color: "#1c2430", width: 2 };
-  return [...traces, { x, y: take((i) => speed[i]), mode: "lines", name: "recovered speed", line, yaxis: "y2" }];
+  const hover = {
+    customdata: Array.from(low, (kph, i) => [kph, high[i]]),
+    hovertemplate: "%{y:.2f} (%{customdata[0]:.2f} to %{customdata[1]:.2f})",
+  };
+  return [
+    { ...band(x, low, high), yaxis: "y2" },
+    { ...band(x, low, high, speed), yaxis: "y3", showlegend: false },
+    ...traces,
+    { x, y: speed, mode: "lines", name: "recovered speed", line, yaxis: "y2", ...(low.some(isFinite) && hover) },
+  ];
 }
 
 async function drive(plot, figure) {
@@ -151,13 +177,14 @@ async function drive(plot, figure) {
       yaxis: { range: [0, 1], visible: false, fixedrange: true },
     };
     Object.assign(layout.xaxis, { showgrid: false, zeroline: false, ticks: "outside" });
-    let traces = shades;
+    // Plotly puts the time axis under the first y axis that has a trace. This one gives it the full height.
+    let traces = [{ x: whole, y: [-1, -1], mode: "lines", showlegend: false, hoverinfo: "skip" }, ...shades];
     if (everyRow.length) {
       layout.yaxis2 = panel("speed, km/h", [0.45, 1]);
-      layout.yaxis3 = panel("wheel less<br>recovered", [0.17, 0.41]);
+      layout.yaxis3 = panel("difference from<br>recovered, km/h", [0.17, 0.41]);
       layout.yaxis4 = { ...panel("left out", [0, 0.13]), range: [3.6, -0.6], zeroline: false };
       Object.assign(layout.yaxis4, { tickvals: [0, 1, 2, 3], ticktext: ["FL", "FR", "RL", "RR"] });
-      traces = [...shades, ...wheelTraces(rows, picked)];
+      traces = [...traces, ...wheelTraces(rows, picked)];
     }
     // What the reader hid through the legend stays hidden.
     traces = traces.map((trace, i) => ({ ...trace, visible: plot.data?.[i].visible ?? true }));
@@ -170,8 +197,10 @@ async function drive(plot, figure) {
     else if (Object.keys(change).some((key) => key.startsWith("xaxis.range"))) show(plot.layout.xaxis.range);
   });
   document.addEventListener("click", ({ target }) => {
-    if (!target.matches("button[data-start]")) return;
-    const [start, end] = [Number(target.dataset.start), Number(target.dataset.end)];
+    const button = target.closest("button[data-start]") ?? target.closest("tr")?.querySelector("button[data-start]");
+    // Dragging over a reason to copy it also ends in a click.
+    if (!button || (button !== target && !getSelection().isCollapsed)) return;
+    const [start, end] = [Number(button.dataset.start), Number(button.dataset.end)];
     const margin = Math.max(2, (end - start) / 5);
     document.querySelector(".chosen")?.classList.remove("chosen");
     target.closest("tr").classList.add("chosen");

@@ -7,8 +7,9 @@ import numpy as np
 import pytest
 from playwright.sync_api import sync_playwright
 
-from canwarden.bench.reports.drive import OVERVIEW_ROWS, DriveReport
+from canwarden.bench.reports.drive import OVERVIEW_ROWS
 from canwarden.bench.reports.page import Banner, Figures, Histogram, Hyperlink, Lines, Table, Text, write_page
+from canwarden.bench.reports.rows import redraw
 from canwarden.edge.events import Event
 
 FLAGS = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
@@ -55,17 +56,17 @@ def view(page):
 @pytest.fixture(scope="module")
 def long_drive(tmp_path_factory):
     """Half an hour, whose clock is set after ten minutes and whose front left wheel lies for three seconds."""
-    report = DriveReport()
+    rows, events = [], []
     for index, kph in enumerate(np.random.default_rng(0).normal(60, 1, 180_000).tolist()):
         time_s = index / 100 + (1.8e9 if index >= 60_000 else 0)
         lying = 150_000 <= index < 150_300
         if index in (150_000, 150_300):
-            report.add_event(Event(time_s, "start" if lying else "end", "attack", "wheels", (NAME,), NAME))
+            events.append(Event(time_s, "start" if lying else "end", "attack", "wheels", (NAME,), NAME))
         rear_kph = 200 if index == 33_333 else kph
-        report.add_row(
-            (time_s, "attack" if lying else "ok", lying, kph, kph + 20 * lying, kph, rear_kph, kph, rear_kph, kph)
+        rows.append(
+            (time_s, "attack" if lying else "ok", lying, kph, kph + 20 * lying, kph, rear_kph, kph, kph - 1, kph + 2)
         )
-    report.write(path := tmp_path_factory.mktemp("page") / "drive.html", NAME)
+    redraw(rows, events).write(path := tmp_path_factory.mktemp("page") / "drive.html", NAME)
     return path
 
 
@@ -74,9 +75,9 @@ def test_the_whole_drive_shows_spikes_and_shades_the_alarm(open_page, long_drive
     times_s, speeds_kph = trace(page, "rear left")
     assert len(times_s) <= OVERVIEW_ROWS
     assert (times_s[speeds_kph.argmax()], speeds_kph.max()) == pytest.approx((333.33, 200))
-    assert trace(page, "alarm")[0, [0, 2]] == pytest.approx([1501, 1504], abs=0.02)
+    assert trace(page, "alarm")[0, [0, 2]] == pytest.approx([1500, 1503], abs=0.02)
     assert page.locator(".legendtext").all_text_contents() == [
-        *("front left", "front right", "rear left", "rear right", "recovered speed", "alarm", "clock step")
+        *("front left", "front right", "rear left", "rear right", "recovered speed", "range", "alarm", "clock step")
     ]
     assert page.title() == page.inner_text("h1") == NAME
     assert page.locator("td").all_text_contents().count(NAME) == 2
@@ -84,8 +85,8 @@ def test_the_whole_drive_shows_spikes_and_shades_the_alarm(open_page, long_drive
 
 def test_an_event_jumps_to_every_update_round_it(open_page, long_drive):
     page = open_page(long_drive)
-    page.get_by_role("button", name="1500.99 s").click()
-    assert view(page) == pytest.approx([1499, 1506], abs=0.02)
+    page.get_by_role("button", name="1499.99 s").click()
+    assert view(page) == pytest.approx([1498, 1505], abs=0.02)
     times_s, speeds_kph = trace(page, "front left")
     assert np.diff(times_s) == pytest.approx(0.01, abs=1e-4)
     assert np.count_nonzero(speeds_kph - trace(page, "recovered speed")[1] > 10) == 300
@@ -108,12 +109,11 @@ def test_dragging_zooms_and_a_double_click_goes_back(open_page, long_drive):
 
 
 def test_events_without_rows_make_a_timeline(open_page, tmp_path):
-    report = DriveReport()
-    for time_s, edge in (100, "start"), (104, "end"), (160, "start"):
-        report.add_event(Event(time_s, edge, "attack", "signals", ("ENGINE.RPM",), "off its forecast"))
-    report.write(tmp_path / "r.html", "signals")
+    edges = (100, "start"), (104, "end"), (160, "start")
+    events = [Event(time_s, edge, "attack", "signals", ("ENGINE.RPM",), "off its forecast") for time_s, edge in edges]
+    redraw([], events).write(tmp_path / "r.html", "signals")
     page = open_page(tmp_path / "r.html")
-    assert page.locator("td:nth-child(2)").all_text_contents() == ["4.00 s", "to the end"]
+    assert page.locator(".stacked td:nth-child(2)").all_text_contents() == ["4.00 s", "to the end"]
     page.get_by_role("button", name="60.00 s").click()
     assert view(page) == [58, 62]
 

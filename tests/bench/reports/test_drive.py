@@ -8,15 +8,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from canwarden.bench.reports import thinning as report_thinning
-from canwarden.bench.reports.drive import EPISODES_LISTED, DriveReport
+from canwarden.bench.reports.drive import EPISODES_LISTED
+from canwarden.bench.reports.quality import Quality
+from canwarden.bench.reports.rows import redraw
 from canwarden.bench.reports.thinning import AXIS, SPEED, UNTRUSTED, Thinned
-from canwarden.bench.reports.timing import Quality, Timeline
+from canwarden.bench.reports.timeline import Timeline
 from canwarden.edge.events import Event
 
 
 def noisy_block(rows):
     times_s = np.arange(rows) / 100
-    speeds_kph = 80 + 60 * np.sin(times_s / 5) + np.random.default_rng(0).normal(0, 0.1, (5, rows))
+    speeds_kph = 80 + 60 * np.sin(times_s / 5) + np.random.default_rng(0).normal(0, 0.1, (7, rows))
     return np.vstack((times_s, np.zeros(rows), speeds_kph))
 
 
@@ -30,12 +32,10 @@ def thin(block, marks_s=()):
     return thinned
 
 
-def quality_of(times_s, stale_at=(), parts=7):
-    timeline, quality = Timeline(), Quality()
-    stale = np.isin(np.arange(len(times_s)), stale_at)
-    for part in np.array_split(np.arange(len(times_s)), parts):
-        axis_s, stepped = timeline.place(times_s[part])
-        quality.add(axis_s, stale[part], stepped)
+def quality_of(times_s, parts=7):
+    quality = Quality()
+    for part in np.array_split(times_s, parts):
+        quality.add(part)
     return quality
 
 
@@ -105,17 +105,17 @@ def test_timestamps_in_batches_give_a_rate_but_no_count_of_losses():
 
 
 @pytest.mark.parametrize("parts", [1, 2, 201])
-def test_a_gap_is_neither_watched_time_nor_lost_updates(parts):
-    quality = quality_of(np.r_[np.arange(100) / 100, 1.09, 10.99 + np.arange(100) / 100], [100], parts)
-    assert (quality.gaps, quality.lost, quality.updates) == (1, 0, 200)
-    assert (quality.gaps_s, quality.watched_s) == pytest.approx((10, 1.98))
+def test_a_gap_is_not_lost_updates(parts):
+    quality = quality_of(np.r_[np.arange(100) / 100, np.nan, 10.99 + np.arange(100) / 100], parts)
+    assert (quality.lost, quality.updates) == (0, 200)
 
 
 def test_clock_steps_are_closed_up():
     second = np.arange(100) / 100
     timeline = Timeline()
-    axis_s, _ = timeline.place(np.r_[5 + second, 1.8e9 + second, 20 + second])
-    assert axis_s[-1] == pytest.approx(2 + 3 * 0.99)
+    for time_s in np.r_[5 + second, 1.8e9 + second, 20 + second]:
+        timeline.reach(time_s)
+    assert timeline.end_s == pytest.approx(3 * 0.99)
     assert [size_s for _, size_s in timeline.steps] == pytest.approx([1.8e9, -1.8e9])
 
 
@@ -130,21 +130,21 @@ EVENTS = st.builds(
 @settings(max_examples=40, derandomize=True, deadline=None, database=None)
 @given(st.lists(ROWS | EVENTS, max_size=12))
 def test_any_rows_and_events_give_a_page(tmp_path_factory, items):
-    report = DriveReport()
-    for item in items:
-        (report.add_event if isinstance(item, Event) else report.add_row)(item)
+    report = redraw([item for item in items if type(item) is tuple], [item for item in items if type(item) is Event])
     report.write(path := tmp_path_factory.getbasetemp() / "any.html", "any")
     starts = sum(isinstance(item, Event) and item.event == "start" for item in items)
     assert path.read_bytes().count(b'<span class="tag attack">attack<') == starts
 
 
 def test_a_flood_of_faults_does_not_hide_a_later_alarm(tmp_path):
-    report = DriveReport()
-    for time_s in range(EPISODES_LISTED + 50):
-        report.add_event(Event(time_s, "start", "stale", "wheels", (), "silent"))
-        report.add_event(Event(time_s + 0.5, "end", "stale", "wheels", (), "back"))
-    report.add_event(Event(2000, "start", "attack", "wheels", (), "the last lie"))
-    report.write(tmp_path / "r.html", "flood")
+    events = [
+        Event(time_s + late_s, edge, "stale", "wheels", (), "silent")
+        for time_s in range(EPISODES_LISTED + 50)
+        for late_s, edge in ((0, "start"), (0.5, "end"))
+    ]
+    redraw([], [*events, Event(2000, "start", "attack", "wheels", (), "the last lie")]).write(
+        tmp_path / "r.html", "flood"
+    )
     page = (tmp_path / "r.html").read_text("utf-8")
     assert "the last lie" in page
     assert "The first 1,000 of 1,050 stale events" in page

@@ -84,7 +84,7 @@ def report(canwarden, tmp_path):
 
 def table(page, title):
     section = page.partition(f"<h2>{title}</h2>")[2].partition("</section>")[0]
-    rows = [re.findall(r"<t[dh]>(.*?)</t[dh]>", row) for row in section.split("<tr>")[1:]]
+    rows = [re.findall(r"<t[dh][^>]*>(.*?)</t[dh]>", row) for row in section.split("<tr>")[1:]]
     header, *rows = [[html.unescape(re.sub("<.*?>", "", cell)) for cell in row] for row in rows] or [[]]
     return [dict(zip(header, row)) for row in rows]
 
@@ -164,20 +164,17 @@ def test_an_alarm_after_the_clock_went_back_is_drawn_in_its_place(report, tmp_pa
     lines = [Event(time_s, edge, "attack", "wheels", (), "").to_line(uptime_s=1) for time_s, edge in edges]
     (trip / "events.jsonl").write_text("".join(lines))
     figure = json.loads(re.search(r'application/json">(.*?)</script>', report(trip)[1])[1])
-    assert [edge for span in figure["spans"] for edge in span[1:]] == pytest.approx([2, 3, 25.9, 27.9])
+    assert [edge for span in figure["spans"] for edge in span[1:]] == pytest.approx([2, 3, 24.9, 26.9])
 
 
 def test_bad_folders_and_outputs_get_one_line(canwarden, trips, tmp_path):
     page, events = tmp_path / "page.html", trips / "trip-000001" / "events.jsonl"
     before = events.read_bytes()
     (tmp_path / "empty").mkdir()
-    for name in "ab":
-        (tmp_path / "two" / name / "trip-000001").mkdir(parents=True)
     for folder, out, words in [
         (tmp_path / "absent", page, "not a folder"),
         (events, page, "not a folder"),
         (tmp_path / "empty", page, "no trips"),
-        (tmp_path / "two", page, "several folders"),
         (trips, events, "choose another output"),
     ]:
         output = canwarden("report", folder, "--out", out, exit_code=1).output
