@@ -11,9 +11,11 @@ import json
 import os
 import platform
 import re
+import shlex
 import shutil
 import subprocess
 import sys
+import tempfile
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
@@ -55,6 +57,19 @@ def with_overlays(config: str, lines: list[str]) -> str:
     if not lines:
         return with_block(config, []).replace(SET_ASIDE, "")
     return with_block(re.sub(rf"(?m)^(?=[ \t]*{CAN_OVERLAY})", SET_ASIDE, config), ["[all]", *lines])
+
+
+def command_lines(unit: str) -> list[list[str]]:
+    """The arguments with which a unit starts canwarden."""
+    return [shlex.split(line) for line in re.findall(rf"(?m)^ExecStart=-?{PROGRAM_PATH} (.*)", unit)]
+
+
+def as_trial(arguments: list[str], bundle: Path, scratch: Path) -> list[str]:
+    """The monitor runs for a moment on a bus inside the process. Any other verb only reads its options."""
+    if arguments[0] != "run":
+        return [*arguments, "--help"]
+    elsewhere = (f"--bundle={bundle}", f"--out={scratch}/trips", f"--summary-dir={scratch}/summary")
+    return [*arguments, *elsewhere, "--interface=virtual", "--seconds=0.1"]  # of two values, the last counts
 
 
 def write_if_changed(path: Path, content: bytes) -> bool:
@@ -183,9 +198,11 @@ class Installer:
             module, bundle = (environment / "bin/python", "-I", "-m"), folder / "bundle"
             _run(*module, "canwarden", "verify", bundle)
             _run(*module, "canwarden.boards.chores", "trial", bundle)
-            # A moment on a bus inside the process tries the service's own code. It also compiles it, which the
-            # service may not do for itself.
-            _run(*module, "canwarden", "run", "--bundle", bundle, "-i", "virtual", "-c", "trial", "--seconds=0.1")
+            # This also compiles the services' code, which they may not do for themselves.
+            with tempfile.TemporaryDirectory() as scratch:
+                for unit in sorted(folder.glob("system/*.service")):
+                    for arguments in command_lines(unit.read_text()):
+                        _run(*module, "canwarden", *as_trial(arguments, bundle, Path(scratch)))
         except Refused as error:
             raise Unfit(f"the new release failed its check on this board: {error}") from error
 

@@ -55,7 +55,7 @@ def _monitor(channels: Sequence[Channel], max_disk_mb: int) -> str:
     command = [f"{PROGRAM_PATH} run --bundle {CURRENT_PATH}/bundle --interface socketcan --channel {watched.name}"]
     command += [f"--out {TRIPS_PATH} --max-disk-mb {max_disk_mb} --summary-dir {SUMMARY_PATH}"]
     command += ["--ack"] * watched.ack + [f"--publish {channel.name}" for channel in published]
-    command += ["--publish-on-watched-bus"] * (watched in published)
+    command += ["--allow-watched-bus"] * (watched in published)
     links = dict.fromkeys(map(link_unit, (watched, *published)))
     service = [f"ExecStart={' '.join(command)}", *LOOP, "Nice=-5", *UNPRIVILEGED]
     return _unit(f"watch {watched.name}", [*_after(*links), NO_START_LIMIT], Service=service, Install=AT_BOOT)

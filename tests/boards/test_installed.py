@@ -1,5 +1,6 @@
 """Installers run only here, inside a guest with no network, on x86-64 wheels."""
 
+import hashlib
 import json
 import os
 import re
@@ -129,6 +130,11 @@ def test_an_installer_updates_keeps_the_old_release_if_the_new_one_fails_and_uni
     manifest = json.loads((tmp_path / "unfit/install.json").read_text())
     del manifest["files"]["bundle/wheels.tflite"]
     (tmp_path / "unfit/install.json").write_text(json.dumps(manifest))
+    unit = shutil.copytree(tmp_path / "second", tmp_path / "misspelt") / "system/canwarden.service"
+    unit.write_text(unit.read_text().replace("--summary-dir", "--no-such-option"))
+    manifest = json.loads((tmp_path / "misspelt/install.json").read_text())
+    manifest["files"]["system/canwarden.service"] = hashlib.sha256(unit.read_bytes()).hexdigest()
+    (tmp_path / "misspelt/install.json").write_text(json.dumps(manifest))
 
     def pid():
         return board.run("systemctl show -P MainPID canwarden").stdout
@@ -143,7 +149,8 @@ def test_an_installer_updates_keeps_the_old_release_if_the_new_one_fails_and_uni
         board.run("sleep 1")
         see_alarm(board, 1)
         first_pid = pid()
-        for name, cause in (("torn", "missing or damaged"), ("unfit", "failed its check"), ("arm", "--cpu x86_64")):
+        causes = {"torn": "missing or damaged", "unfit": "failed its check", "arm": "--cpu x86_64"}
+        for name, cause in (causes | {"misspelt": "--no-such-option"}).items():
             refusal = board.run(f"sh {name}/install.sh", check=False)
             assert refusal.returncode == 1 and cause in refusal.stdout and "is kept" in refusal.stdout
         assert pid() == first_pid
