@@ -1,7 +1,6 @@
 """Diagnosing a board or a bench, from the driver up. It listens, and changes nothing."""
 
 import json
-import shlex
 import shutil
 import subprocess
 import sys
@@ -22,8 +21,15 @@ from ..edge.self_check import open_model
 from ..firmware_interface.errors import CanwardenError
 from ..firmware_interface.frames import key_text
 from ..firmware_interface.links.link import ACK_HINT, LinkRequest, LinkSettings, link_settings, open_link
-from ..firmware_interface.links.socketcan import BITRATE_TOLERANCE
-from ..firmware_interface.links.state import LinkState, inspect_link, setup_commands
+from ..firmware_interface.links.state import (
+    SLCAND_FAULT,
+    TIMING,
+    LinkState,
+    as_sudo,
+    controller_words,
+    inspect_link,
+    setup_commands,
+)
 from .installer import BOOT_PATH, CURRENT_PATH, MANIFEST
 from .units import MONITOR_UNIT
 
@@ -62,7 +68,7 @@ class Doctor:
         self.installed: dict[str, Any] = {}
         if watch and link["channel"] in (None, watch["channel"]) and link["interface"] in (None, "socketcan"):
             link = link | {"interface": "socketcan", "channel": watch["channel"]}
-            link["bitrate"] = link["bitrate"] or watch["bitrate"]
+            link |= {name: link[name] or watch[name] for name in TIMING}
             self.installed, ack = installed, ack or watch["ack"]
         self.link, self.ack, self.seconds, self.interpreter = link, ack, seconds, interpreter
         self.settings: LinkSettings | None = None
@@ -101,11 +107,8 @@ class Doctor:
     def _setup(self, state: LinkState, settings: LinkSettings) -> str:
         if self.installed:
             return f"sudo systemctl restart canwarden-link-{state.name}"
-        bitrate = settings.bitrate or state.bitrate or 500_000
-        commands = setup_commands(state.name, bitrate, not self.ack, settings.data_bitrate)
-        if state.virtual:
-            commands = setup_commands(state.name, None, None)[1:]
-        return " && ".join(shlex.join(["sudo", *command]) for command in commands)
+        words = controller_words(replace(settings, bitrate=settings.bitrate or state.bitrate or 500_000), not self.ack)
+        return as_sudo(setup_commands(state.name, () if state.virtual else words))
 
     def link_is_up(self) -> str:
         settings = link_settings(**self.link)
@@ -122,10 +125,12 @@ class Doctor:
                 raise CanwardenError(
                     f"{name} is bus-off; check the wiring and the bit rate, and run: {self._setup(state, settings)}"
                 )
+            if not (state.virtual or state.bitrate) and (state.listen_only or not ack):
+                raise CanwardenError(f"{name} {SLCAND_FAULT}")
             # Asked for just as it stands, the link is left as it stands.
             self.state, ack = state, not state.listen_only
         self.settings = settings
-        asked = replace(settings, bitrate=None, data_bitrate=None) if self.state else settings
+        asked = replace(settings, **dict.fromkeys(TIMING)) if self.state else settings
         self._listen(
             LinkRequest(
                 settings=asked, mode="ack" if ack else "listen", keys=self.engine.urgent_keys if self.engine else ()
@@ -162,12 +167,8 @@ class Doctor:
         assert settings
         if state and state.virtual:
             raise _Skip("a virtual link has no bit rate")
-        for asked, actual in ((settings.bitrate, "bitrate"), (settings.data_bitrate, "data_bitrate")):
-            rate = getattr(state, actual, None) or 0
-            if state and state.bitrate and asked and abs(rate / asked - 1) > BITRATE_TOLERANCE:
-                raise CanwardenError(
-                    f"{state.name} runs at {rate} bit/s, not {asked}; run: {self._setup(state, settings)}"
-                )
+        if state and (mismatch := state.mismatch(settings)):
+            raise CanwardenError(f"{mismatch}; run: {self._setup(state, settings)}")
         bitrate = state.bitrate if state else settings.bitrate
         seen = f"{f'{bitrate} bit/s, ' if bitrate else ''}{self.errors} errors in {self.seconds:g} s"
         if state and state.state:
@@ -177,7 +178,7 @@ class Doctor:
         ):
             raise CanwardenError(
                 f"{seen}; check the bit rate (canwarden record finds it), the HAT's crystal, the termination, "
-                "and that CAN-H and CAN-L are not swapped"
+                "the sample points of a CAN FD bus, and that CAN-H and CAN-L are not swapped"
             )
         return seen
 

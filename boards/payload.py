@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from ..edge import bundle as bundles
+from ..firmware_interface.links.state import TIMING
 from . import installer
 from .catalog import Board
 from .channels import Channel, with_role
@@ -42,7 +43,7 @@ def build_payload(
         "board": board.name,
         "driver": board.driver,
         "config_lines": board.config_lines,
-        "watch": {"channel": watched.name, "bitrate": watched.bitrate, "ack": watched.ack},
+        "watch": {"channel": watched.name, "ack": watched.ack} | {name: getattr(watched.link, name) for name in TIMING},
         "start": units_to_start(system),
         "cpu": cpu,
         "wheels": wheels,

@@ -3,6 +3,7 @@ from typing import Any
 
 import click
 
+from .link_options import data_sample_point_option, sample_point_option
 from .options import PATH, bundle_option, notice
 
 
@@ -12,13 +13,15 @@ from .options import PATH, bundle_option, notice
 @bundle_option
 @click.option("--bitrate", type=int, help="The bus's bit rate in bit/s, such as 500000.")
 @click.option("--data-bitrate", type=int, help="Turn CAN FD on, with this bit rate in the data phase.")
+@sample_point_option
+@data_sample_point_option
 @click.option(
     "--channel",
     "channel_texts",
     multiple=True,
     metavar="NAME=ROLE[,SETTING...]",
-    help="Roles: watch, record, publish, off. Settings: bitrate=N, data-bitrate=N, classic, ack. Once for each "
-    "channel.  [default: the first is watched, the rest are off]",
+    help="Roles: watch, record, publish, off. Settings: bitrate=N, data-bitrate=N, sample-point=N, "
+    "data-sample-point=N, classic, ack. Once for each channel.  [default: the first is watched, the rest are off]",
 )
 @click.option("--ack", is_flag=True, help="Acknowledge frames, as a two-node bench needs. Not for a car.")
 @click.option("--installer", is_flag=True, help="Make an installer folder for a Pi that is already running.")
@@ -52,7 +55,8 @@ def command(
     from ..boards.flash import plan_flash
 
     board = find_board(board_name)
-    channels = plan_channels(board, channel_texts, bitrate, data_bitrate, ack)
+    sample_points = {name: options.pop(name) for name in ("sample_point", "data_sample_point")}
+    channels = plan_channels(board, channel_texts, bitrate, data_bitrate, ack, **sample_points)
     plan = plan_flash(target, board, channels, bundle_path, notice=notice, **options)
     if dry_run:
         click.echo("\n".join([*plan.changes(), plan.summary]))

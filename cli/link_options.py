@@ -9,6 +9,25 @@ RATE = click.IntRange(min=1000, max=20_000_000)
 SECONDS = click.FloatRange(min=0, min_open=True)
 DRIVE_SECONDS = click.FloatRange(1, 7200)
 
+
+class SamplePoint(click.ParamType):
+    name = "share"
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
+        from ..firmware_interface.links.link import parse_sample_point
+
+        try:
+            return parse_sample_point(str(value))
+        except ValueError:
+            self.fail(f"{value!r} is no sample point; give one from 0.5 to 0.95, such as 0.8 or 80%", param, ctx)
+
+
+sample_point_option = click.option(
+    "--sample-point", type=SamplePoint(), help="Where in a bit to read it, such as 0.8. [default: the driver's]"
+)
+data_sample_point_option = click.option(
+    "--data-sample-point", type=SamplePoint(), help="The same in the data phase of CAN FD."
+)
 _OPTIONS = (
     click.option(
         "-i",
@@ -18,6 +37,8 @@ _OPTIONS = (
     click.option("-c", "--channel", help="Such as can0 or /dev/ttyACM0. [default: python-can's configuration]"),
     click.option("-b", "--bitrate", type=RATE, help="Bits per second."),
     click.option("--data-bitrate", type=RATE, help="Bits per second in the data phase of CAN FD."),
+    sample_point_option,
+    data_sample_point_option,
     click.option("--fd", is_flag=True, help="Open a python-can interface in CAN FD mode."),
 )
 

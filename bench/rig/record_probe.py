@@ -51,7 +51,7 @@ class Probe:
         if ack and not (settings.bitrate or self._is_socketcan or settings.interface in WIRELESS):
             raise CanwardenError("with --ack a wrong bit rate would disturb the bus; give --bitrate")
         self.rates: list[int | None] = [settings.bitrate]
-        if self._can_try and not settings.bitrate:
+        if self._can_try and not (settings.bitrate or "timing" in settings.options):
             self.rates = list(dict.fromkeys(filter(None, (own_rate, *USUAL_BITRATES))))
 
     @property
@@ -123,7 +123,8 @@ class Probe:
         if errors := sum(self.tried.values()):
             return (
                 f"wrong bit rate: {errors} errors and no frame{at}; give the bus's rate with --bitrate (and "
-                f"--data-bitrate for CAN FD), and check that CAN-H and CAN-L are not swapped{untried}"
+                "for CAN FD --data-bitrate, --sample-point and --data-sample-point), and check that CAN-H and CAN-L "
+                f"are not swapped{untried}"
             )
         return (
             f"silent bus: no frame and no error{at}; turn the ignition on and check the wiring. "

@@ -27,7 +27,7 @@ class LinkDown(CanwardenError):
 
 
 class CannotListenOnly(CanwardenError):
-    """The adapter would acknowledge frames, and nobody has allowed that."""
+    """The adapter cannot be shown to be silent, so it may acknowledge frames, and nobody has allowed that."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -36,6 +36,8 @@ class LinkSettings:
     channel: str
     bitrate: int | None = None
     data_bitrate: int | None = None  # given for a CAN FD bus
+    sample_point: float | None = None  # as a share of the bit
+    data_sample_point: float | None = None
     options: Mapping[str, Any] = field(default_factory=dict)  # the rest of python-can's configuration
 
     @property
@@ -62,7 +64,7 @@ class LinkSettings:
 class LinkRequest:
     settings: LinkSettings
     mode: Mode = "listen"
-    keys: Collection[int] = ()  # frames that `read` must deliver at once; the rest may wait for its timeout
+    keys: Collection[int] = ()  # no filter: `read` delivers these at once, and the rest may wait for its timeout
     notice: Callable[[str], object] = lambda _: None
     seen_index: int | None = None  # of the SocketCAN interface when it was last open
 
@@ -105,6 +107,8 @@ def link_settings(
     bitrate: int | None = None,
     data_bitrate: int | None = None,
     fd: bool = False,
+    sample_point: float | None = None,
+    data_sample_point: float | None = None,
 ) -> LinkSettings:
     """These values, completed from python-can's environment variables and configuration file."""
     import can
@@ -132,7 +136,25 @@ def link_settings(
         raise CanwardenError(
             "no channel is named; give --channel, such as can0, or /dev/ttyACM0 with --interface slcan"
         )
-    return LinkSettings(interface=options.pop("interface"), channel=channel or str(name), options=options, **rates)
+    if data_sample_point and not rates["data_bitrate"]:
+        raise CanwardenError("--data-sample-point is for CAN FD; give --data-bitrate as well")
+    return LinkSettings(
+        interface=options.pop("interface"),
+        channel=channel or str(name),
+        sample_point=sample_point,
+        data_sample_point=data_sample_point,
+        options=options,
+        **rates,
+    )
+
+
+def parse_sample_point(text: str) -> float:
+    """A share of the bit, from `ip`'s 0.8 or a data sheet's 80 or 80%. Raises ValueError."""
+    number = float(text.removesuffix("%"))
+    share = round(number / 100 if number > 1 else number, 3)
+    if not 0.5 <= share <= 0.95:
+        raise ValueError("a sample point lies between 50% and 95% of the bit")
+    return share
 
 
 def open_link(request: LinkRequest, counts: Counter[str] | None = None) -> Link:

@@ -1,6 +1,6 @@
-"""Serial adapters that speak slcan: Lawicel's protocol, and the CANable's dialect of it.
+"""Serial adapters that speak slcan. Every command's answer is checked, since only that shows an adapter to be silent.
 
-python-can's own reader takes a byte a call, wedges on a junk byte, and cannot make a stock CANable listen-only.
+python-can's own reader takes a byte a call, wedges on a junk byte, and reads no answers.
 """
 
 import errno
@@ -12,87 +12,28 @@ from collections import Counter
 from contextlib import suppress
 
 import serial
-from can.util import CAN_FD_DLC, len2dlc
 
 from ..errors import CanwardenError
-from ..frames import EXTENDED_FLAG, Frame, key_text
+from ..frames import Frame
 from .clock import uptime_s
 from .link import ACK_HINT, CannotListenOnly, Link, LinkDown, LinkRequest
+from .slcan_firmware import Firmware, check_rates
+from .slcan_lines import FRAME, LineParser, frame_line
 
-BITRATES = (10_000, 20_000, 50_000, 100_000, 125_000, 250_000, 500_000, 750_000, 1_000_000, 83_300)  # S0 to S9
-DATA_BITRATES = {2_000_000: b"Y2", 5_000_000: b"Y5"}
-REFUSED, DONE = b"\a", re.compile(rb"[\r\a]")
-FRAME = re.compile(
-    rb"(?:([tdbr])([0-7][0-9A-Fa-f]{2})|([TxDBR])([01][0-9A-Fa-f]{7}))([0-9A-Fa-f])((?:[0-9A-Fa-f]{2})*)"
-)
-REPLY = re.compile(rb"[zZ]?|[VvNF][0-9A-Za-z]{2,4}|.*canable.*", re.IGNORECASE)
-VERSION = re.compile(rb"(?i)canable.*\r|V\w{4}\r")
-NOT_TEXT = bytes([*range(0x20), *range(0x7F, 0x100)])
-MAX_LINE_BYTES, MAX_QUEUED_BYTES, MAX_BATCH_BYTES = 160, 256, 1 << 18
+ACCEPTED, REFUSED = b"\r", b"\a"
+ANSWER = re.compile(rb"\a|(?:\A|(?<=\r))\n?\r")  # a bell, or an empty line
+# Lawicel's V1013, or free text. The tail of a frame, which may be waiting in the port, is neither.
+VERSION = re.compile(rb"(?:\A|[\r\n\a])([Vv][ -~]+|[!-~]+ [\t -~]+)\r")
+OTHER_FIRMWARE = f"give it candleLight or CANable 2.5 firmware, or, {ACK_HINT}"
+MAX_QUEUED_BYTES, MAX_BATCH_BYTES = 256, 1 << 18
 BOOT_S = 2.0  # adapters built on an Arduino restart when the port is opened
-ANSWER_S, READ_S = 0.5, 0.02
+VERSION_S, ANSWER_S, READ_S = 0.5, 1.0, 0.02
 STALL_S = 0.03
 
 
-class LineParser:
-    """Turns the adapter's bytes into (key, payload) pairs. A damaged line is counted and costs only itself."""
-
-    def __init__(self, counts: Counter[str]) -> None:
-        self.counts, self._rest = counts, b""
-
-    def feed(self, data: bytes) -> list[tuple[int, bytes]]:
-        *lines, rest = (self._rest + data).split(b"\r")
-        if len(rest) > MAX_LINE_BYTES:
-            self.counts["junk"] += 1
-            rest = b""
-        self._rest = rest
-        return [frame for line in lines if (frame := self._parse(line))]
-
-    def _parse(self, line: bytes) -> tuple[int, bytes] | None:
-        match = FRAME.fullmatch(line)
-        if not match:
-            text = line.lstrip(NOT_TEXT)
-            match = FRAME.fullmatch(text)
-            if line.lstrip(b"\n\a") != text or not (match or REPLY.fullmatch(text)):
-                self.counts["junk"] += 1
-            if not match:
-                return None
-        short_kind, short_id, long_kind, long_id, code, digits = match.groups()
-        kind, size = short_kind or long_kind, CAN_FD_DLC[int(code, 16)]
-        if kind in b"rR":
-            self.counts["remote_frames"] += 1
-            return None
-        classic = kind in b"tTx"
-        size = min(size, 8) if classic else size
-        if len(digits) - 2 * size not in (0, 4):  # four more digits are the adapter's optional timestamp
-            self.counts["junk"] += 1
-            return None
-        if not classic:
-            self.counts["fd_frames"] += 1
-        key = int(short_id, 16) if short_id else int(long_id, 16) | EXTENDED_FLAG
-        return key, bytes.fromhex(digits[: 2 * size].decode())
-
-
-def frame_line(key: int, payload: bytes) -> bytes:
-    kind = ("bB" if len(payload) > 8 else "tT")[bool(key & EXTENDED_FLAG)]
-    return f"{kind}{key_text(key)}{len2dlc(len(payload)):X}{payload.hex().upper()}\r".encode()
-
-
-def _rate_commands(request: LinkRequest) -> list[bytes]:
-    settings = request.settings
-    if settings.bitrate not in (None, *BITRATES) or settings.data_bitrate not in (None, *DATA_BITRATES):
-        raise CanwardenError(
-            f"{settings.channel}: slcan has no such rate; give --bitrate one of {', '.join(map(str, sorted(BITRATES)))}"
-            f", and for CAN FD --data-bitrate {' or '.join(map(str, DATA_BITRATES))}"
-        )
-    commands = [b"S%d" % BITRATES.index(settings.bitrate)] if settings.bitrate else []
-    if timing := settings.options.get("timing"):
-        commands = commands or [b"s%02X%02X" % (timing.btr0, timing.btr1)]
-    return commands + ([DATA_BITRATES[settings.data_bitrate]] if settings.data_bitrate else [])
-
-
 def connect(request: LinkRequest, counts: Counter[str]) -> Link:
-    options, commands = request.settings.options, _rate_commands(request)
+    check_rates(request.settings)
+    options = request.settings.options
     name, _, baud = request.settings.channel.partition("@")
     try:
         port = serial.serial_for_url(
@@ -112,7 +53,7 @@ def connect(request: LinkRequest, counts: Counter[str]) -> Link:
         raise LinkDown(f"{name}: {cause or error}; check the plug, and that you may use the port") from error
     link = SerialLink(request, counts, port)
     try:
-        link.start(commands, float(options.get("sleep_after_open", BOOT_S)))
+        link.start(float(options.get("sleep_after_open", BOOT_S)))
     except BaseException:
         link.close()
         raise
@@ -132,37 +73,65 @@ class SerialLink(Link):
             data += self._port.read(waiting)
         return data
 
-    def _ask(self, command: bytes, answer: re.Pattern[bytes], timeout_s: float) -> bytes:
+    def _ask(self, command: bytes, awaited: re.Pattern[bytes], timeout_s: float) -> bytes:
+        """Send a command, and return what comes until `awaited` has, or the time is up."""
         self._unsent += command + b"\r"
         self._flush()
         deadline_s, heard, last = uptime_s() + timeout_s, b"", not timeout_s
-        while not (last or answer.search(heard)):
+        while not (last or awaited.search(heard)):
             last = uptime_s() > deadline_s  # after a stall, the answer may be waiting
             heard += self._receive()
         return heard
 
-    def start(self, rate_commands: list[bytes], boot_s: float) -> None:
+    def _close_and_identify(self, boot_s: float) -> Firmware:
+        """An adapter that does not say what it is leaves its last words in `_unread`."""
+        deadline_s = uptime_s() + boot_s
+        while not (version := VERSION.search(heard := self._ask(b"C\rV", VERSION, VERSION_S))):
+            if uptime_s() > deadline_s or (FRAME.search(heard) and self.request.mode != "listen"):
+                self._unread = heard
+                return Firmware("")
+        self._receive()  # late answers, and frames that may be from another bit rate
+        self.drained_s = uptime_s()
+        return Firmware(version[1].decode())
+
+    def _command(self, command: bytes, firmware: Firmware) -> bytes | None:
+        """ACCEPTED, REFUSED, or None if there is no answer."""
+        heard = self._ask(command, ANSWER, 0 if firmware.is_stock_canable else ANSWER_S)
+        self._unread += heard
+        answer = ANSWER.search(heard)
+        return answer[0][-1:] if answer else None
+
+    def _open_silent(self, firmware: Firmware) -> None:
+        if firmware.keeps_silent_mode:
+            silent = all(self._command(command, firmware) == ACCEPTED for command in (b"M1", b"O"))
+        else:
+            answer = self._command(b"L", firmware)
+            # Some firmware answers nothing. It was closed, so frames show that it knows L.
+            silent = answer == ACCEPTED or (answer is None and bool(FRAME.search(self._unread)))
+            if not (silent or answer or firmware.version):
+                raise CannotListenOnly(
+                    f"{self.name} answers nothing, so it may not be silent; check the port and its baud rate "
+                    f"(PORT@BAUD), {OTHER_FIRMWARE}"
+                )
+        if not silent:
+            raise CannotListenOnly(f"{self.name} does not confirm listen-only mode; {OTHER_FIRMWARE}")
+
+    def start(self, boot_s: float) -> None:
         listen = self.request.mode == "listen"
         try:
-            deadline_s = uptime_s() + boot_s
-            while not (known := VERSION.search(heard := self._ask(b"C\rV", VERSION, ANSWER_S))):
-                if FRAME.search(heard) or uptime_s() > deadline_s:
-                    break
-            if known:
-                self._receive()  # frames from before now may be from another bit rate
-                self.drained_s = uptime_s()
-            else:
-                self._unread = heard
-            if b"canable" in heard.lower():  # it has no L, answers no command, and remembers its mode
-                self._ask(b"\r".join([*rate_commands, b"M1" if listen else b"M0", b"O"]), DONE, 0)
-                return
-            for command in (*rate_commands, b"L" if listen else b"O"):
-                answer = self._ask(command, DONE, 2 * ANSWER_S if known else 0)
-                self._unread += answer
-                if answer.startswith(REFUSED) and command == b"L":
-                    raise CannotListenOnly(f"{self.name} has no listen-only mode; use other firmware, or, {ACK_HINT}")
-                if answer.startswith(REFUSED):
-                    raise CanwardenError(f"{self.name} refuses the command {command.decode()}; check --bitrate")
+            firmware = self._close_and_identify(boot_s)
+            if listen and firmware.is_stock_canable:
+                raise CannotListenOnly(f"{self.name}: stock CANable firmware cannot listen only; {OTHER_FIRMWARE}")
+            if listen and FRAME.search(self._unread):
+                raise CannotListenOnly(f"{self.name} ignores commands, so it may acknowledge frames; {OTHER_FIRMWARE}")
+            commands = firmware.rate_commands(self.request.settings)
+            if not listen:
+                commands += [b"M0", b"O"] if firmware.keeps_silent_mode else [b"O"]
+            for command in commands:
+                if self._command(command, firmware) == REFUSED:
+                    raise CanwardenError(f"{self.name} refuses the command {command.decode()}; check the bit rates")
+            if listen:
+                self._open_silent(firmware)
         except OSError as error:
             raise self._down() from error
 

@@ -13,13 +13,14 @@ import subprocess
 import time
 from collections import Counter
 from contextlib import suppress
+from dataclasses import replace
 
 from ..errors import CanwardenError
 from ..frames import EXTENDED_FLAG, Frame
 from .batch import SLOTS, BatchReader
 from .clock import uptime_s
 from .link import ACK_HINT, CannotListenOnly, Link, LinkDown, LinkRequest
-from .state import LinkState, inspect_link, setup_commands
+from .state import SLCAND_FAULT, LinkState, as_sudo, controller_words, inspect_link, setup_commands
 
 # Numbers from linux/can.h, linux/can/raw.h, linux/can/error.h and asm-generic/socket.h.
 REMOTE_FLAG, ERROR_FLAG, INVERSE_FILTER, ID_MASK = 0x4000_0000, 0x2000_0000, 0x2000_0000, 0x1FFF_FFFF
@@ -31,7 +32,8 @@ FRAME_HEADER = struct.Struct("=IBB2x")
 QUEUE_BYTES = 4 << 20  # about 11,000 frames; without privilege, net.core.rmem_max caps it
 MAX_BATCH = 12_000  # more than a full queue
 INSPECT_S = 1.0  # some drivers read the chip over SPI to answer
-BITRATE_TOLERANCE = 0.02  # a controller's clock does not divide into every rate
+MAX_FILTERS = 512  # CAN_RAW_FILTER_MAX
+EXAMPLE_BITRATE = 500_000  # shown in a remedy, and never set unasked
 
 
 def _configure(commands: list[list[str]]) -> bool:
@@ -43,46 +45,37 @@ def _configure(commands: list[list[str]]) -> bool:
     return False
 
 
-def _as_text(commands: list[list[str]]) -> str:
-    return " && ".join(f"sudo {shlex.join(command)}" for command in commands)
-
-
 def _prepare_physical(request: LinkRequest, state: LinkState) -> None:
     """Bring the link into the state that was asked for, or raise with the commands that would."""
     settings, name, listen = request.settings, state.name, request.mode == "listen"
-    bitrate, data_bitrate = settings.bitrate or state.bitrate, settings.data_bitrate
-    wrong_mode = state.listen_only != listen
-    wrong_rate = any(
-        wanted and abs((actual or 0) / wanted - 1) > BITRATE_TOLERANCE
-        for wanted, actual in ((state.bitrate and bitrate, state.bitrate), (data_bitrate, state.data_bitrate))
-    )
+    bitrate, mismatch = settings.bitrate or state.bitrate, state.mismatch(settings)
+    wrong_mode = not state.silent if listen else state.listen_only
     bus_off = state.state == "bus-off"
-    if state.up and not (wrong_mode or wrong_rate or bus_off):
+    if state.up and not (wrong_mode or mismatch or bus_off):
         return
-    commands = setup_commands(
-        name, bitrate or (None if state.up else 500_000), listen if wrong_mode else None, data_bitrate
-    )
-    remedy = _as_text(commands)
+    words = controller_words(replace(settings, bitrate=bitrate or EXAMPLE_BITRATE), listen if wrong_mode else None)
+    commands = setup_commands(name, words)
+    remedy = as_sudo(commands)
     if wrong_mode and request.mode == "transmit":
         raise CanwardenError(
             f"{name} is listen-only, so what is sent there vanishes; if it is no car's bus, run: {remedy}"
         )
     # Whoever changes a link that we have had open means it. A new interface, or bus-off, is ours to mend.
     ours_to_set = not state.restart_ms if bus_off else request.seen_index != state.index
-    if ours_to_set and (bitrate or state.up):
+    if ours_to_set and bitrate:
         if _configure(commands):
             request.notice(f"{name}: ran {shlex.join(commands[1])}")
             return
         if state.up:
-            _configure(setup_commands(name, None, None)[1:])  # a driver that refused the change must not stay down
+            _configure(setup_commands(name))  # a driver that refused the change must not stay down
     if bus_off or not state.up:
         raise LinkDown(f"{name} is {'bus-off; check the wiring and bit rate' if bus_off else 'down'}; run: {remedy}")
+    if wrong_mode and listen and not state.bitrate:
+        raise CannotListenOnly(f"{name} {SLCAND_FAULT}; or, {ACK_HINT}")
     if wrong_mode and listen:
         raise CannotListenOnly(f"{name} is not listen-only, so it acknowledges frames; run: {remedy}; or, {ACK_HINT}")
-    if wrong_rate:
-        raise CanwardenError(
-            f"{name} runs at {state.bitrate} bit/s, not as asked; leave out --bitrate, or run: {remedy}"
-        )
+    if mismatch:
+        raise CanwardenError(f"{mismatch}; leave that option out, or run: {remedy}")
     request.notice(f"{name} is listen-only and will not acknowledge; to change that, run: {remedy}")
 
 
@@ -100,7 +93,11 @@ def connect(request: LinkRequest, counts: Counter[str]) -> Link:
         if state is None:
             raise LinkDown(f"{name} does not exist; plug the adapter in, or see `ip link` for its name")
         if not state.up:
-            raise LinkDown(f"{name} is down; run: {_as_text(setup_commands(name, None, None)[1:])}")
+            raise LinkDown(f"{name} is down; run: {as_sudo(setup_commands(name))}")
+        if request.mode == "listen" and not (state.virtual or state.silent):
+            raise CannotListenOnly(f"{name} did not become listen-only; use another adapter, or, {ACK_HINT}")
+        if mismatch := state.mismatch(request.settings):
+            raise CanwardenError(f"{mismatch}, and its controller comes no nearer; give that value")
         request.seen_index = state.index
         return SocketLink(request, counts, state)
     except OSError as error:
@@ -132,12 +129,14 @@ class SocketLink(Link):
         super().__init__(request, counts)
         self.state, self.bitrate = state, state.bitrate
         mask = ID_MASK | EXTENDED_FLAG | REMOTE_FLAG
-        ours = [word for key in request.keys for word in (key, mask)]
-        others = [word for key in request.keys for word in (key | INVERSE_FILTER, mask)]
+        keys = sorted(request.keys)[:MAX_FILTERS]
+        ours = [word for key in keys for word in (key, mask)]
+        others = [word for key in keys for word in (key | INVERSE_FILTER, mask)]
         self._ours = _open_socket(self.name, ours, {})
         # Our own sends leave by this socket, which therefore never receives them.
-        options = {RAW_ERR_FILTER: ID_MASK, RAW_JOIN_FILTERS: bool(others)}
-        self._others = _open_socket(self.name, others or [0, 0], options)
+        self._others = _open_socket(self.name, others or [0, 0], {RAW_JOIN_FILTERS: bool(others)})
+        # With joined filters, raw_rcv in net/can/raw.c wants a match for each, and an error frame has only one.
+        self._errors = _open_socket(self.name, [], {RAW_ERR_FILTER: ID_MASK})
         self._reader = BatchReader()
         self._drops = {self._ours: 0, self._others: 0}
         self._early: list[Frame] = []
@@ -173,8 +172,8 @@ class SocketLink(Link):
             if not frames:
                 select.select([self._ours], [], [], timeout_s)
             self.drained_s, cut_s = uptime_s(), time.time()
-            self._drain(self._ours, cut_s, frames)
-            self._drain(self._others, cut_s, frames)
+            for source in (self._ours, self._others, self._errors):
+                self._drain(source, cut_s, frames)
         except OSError as error:
             raise self._down(error) from error
         if was_off and frames:
@@ -222,5 +221,5 @@ class SocketLink(Link):
 
     def close(self) -> None:
         self._count_drops()
-        self._ours.close()
-        self._others.close()
+        for source in (self._ours, self._others, self._errors):
+            source.close()

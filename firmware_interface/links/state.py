@@ -1,9 +1,13 @@
 """What the kernel says about a SocketCAN link. It asks over netlink, which needs no privilege and no other program."""
 
 import errno
+import shlex
 import socket
 import struct
+from collections.abc import Sequence
 from dataclasses import dataclass
+
+from .link import LinkSettings
 
 # Numbers from linux/rtnetlink.h, linux/if_link.h and linux/can/netlink.h.
 RTM_GETLINK, NLM_F_REQUEST, NLMSG_ERROR, IFF_UP, ARPHRD_CAN = 18, 1, 2, 1, 280
@@ -14,6 +18,17 @@ CTRLMODE_LISTEN_ONLY = 0x02
 STATES = ("error-active", "error-warning", "error-passive", "bus-off", "stopped", "sleeping")
 HEADER, LINK_HEADER = struct.Struct("=IHHII"), struct.Struct("=BxHiII")
 MAX_NAME_BYTES, FD_MTU = 15, 72
+SLCAND_FAULT = (
+    "was opened by slcand, so the kernel's listen-only flag never reached the adapter; stop slcand, and give "
+    "--interface slcan with the serial port as --channel"
+)
+# By name in the settings and the state: its words, and its tolerance, since a controller's clock has coarse steps.
+TIMING = {
+    "bitrate": ("{} bit/s", 0.02),
+    "data_bitrate": ("{} bit/s in the data phase", 0.02),
+    "sample_point": ("a sample point of {}", 0.03),
+    "data_sample_point": ("a data sample point of {}", 0.03),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -28,6 +43,8 @@ class LinkState:
     state: str | None  # one of STATES; None where the driver does not say
     bitrate: int | None
     data_bitrate: int | None
+    sample_point: float | None
+    data_sample_point: float | None
     clock_hz: int | None
     restart_ms: int
     tx_error_counter: int  # the controller's own two counters, which fall again on a healthy bus
@@ -37,6 +54,21 @@ class LinkState:
     rx_frames: int
     rx_errors: int
     rx_overruns: int
+
+    @property
+    def silent(self) -> bool:
+        """The flag alone is not enough: slcan-core.c passes it to the adapter only if the bit rate was set here too."""
+        return self.listen_only and bool(self.bitrate)
+
+    def mismatch(self, settings: LinkSettings) -> str | None:
+        """How the link's bit timing differs from what is asked for, if it does."""
+        if not self.bitrate:  # it is down, or its rate is known only to slcand
+            return None
+        for name, (unit, tolerance) in TIMING.items():
+            wanted, actual = getattr(settings, name), getattr(self, name) or 0
+            if wanted and abs(actual / wanted - 1) > tolerance:
+                return f"{self.name} runs at {unit.format(actual)}, not {wanted}"
+        return None
 
 
 def _attributes(data: bytes) -> dict[int, bytes]:
@@ -84,6 +116,8 @@ def inspect_link(name: str) -> LinkState | None:
         state=STATES[_number(can, STATE)] if STATE in can else None,
         bitrate=_number(can, BITTIMING, code="i") if _number(can, BITTIMING, code="i") > 0 else None,  # -1: unknown
         data_bitrate=_number(can, DATA_BITTIMING) or None,
+        sample_point=_number(can, BITTIMING, 1) / 1000 or None,
+        data_sample_point=_number(can, DATA_BITTIMING, 1) / 1000 or None,
         clock_hz=_number(can, CLOCK) or None,
         restart_ms=_number(can, RESTART_MS),
         tx_error_counter=_number(can, BERR_COUNTER, 0, "H"),
@@ -96,12 +130,24 @@ def inspect_link(name: str) -> LinkState | None:
     )
 
 
-def setup_commands(
-    name: str, bitrate: int | None, listen_only: bool | None, data_bitrate: int | None = None
-) -> list[list[str]]:
-    """The `ip` commands that bring a physical link up so. A setting that is None stays as it is."""
-    settings = ["bitrate", str(bitrate)] if bitrate else []
-    settings += ["fd", "on", "dbitrate", str(data_bitrate)] if data_bitrate else []
-    settings += [] if listen_only is None else ["listen-only", "on" if listen_only else "off"]
+def controller_words(settings: LinkSettings, listen_only: bool | None) -> list[str]:
+    """The arguments of `ip link set NAME type can`. A setting that is None is left out."""
+    words = {
+        "bitrate": settings.bitrate,
+        "sample-point": settings.bitrate and settings.sample_point,
+        "dbitrate": settings.data_bitrate,
+        "dsample-point": settings.data_sample_point,
+        "fd": settings.data_bitrate and "on",
+        "listen-only": {True: "on", False: "off", None: None}[listen_only],
+    }
+    return [word for name, value in words.items() if value for word in (name, str(value))]
+
+
+def setup_commands(name: str, words: Sequence[str] = ()) -> list[list[str]]:
+    """The `ip` commands that bring a link up, with these `controller_words` if it is to change."""
     change = ["ip", "link", "set", "dev", name]
-    return [[*change, "down"], [*change, "up", *(["type", "can", *settings] if settings else [])]]
+    return [[*change, "down"], [*change, "up", "type", "can", *words]] if words else [[*change, "up"]]
+
+
+def as_sudo(commands: list[list[str]]) -> str:
+    return " && ".join(f"sudo {shlex.join(command)}" for command in commands)

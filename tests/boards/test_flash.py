@@ -216,6 +216,8 @@ def test_systemd_accepts_every_boards_units_and_scores_the_service_safe(board, t
 def test_each_channel_has_its_own_settings():
     board = catalog.find_board("seeed-2ch-can-fd-v2")
     watched, published = plan_channels(board, ["hatcan1=publish,bitrate=250000,classic"], 500_000, 2_000_000)
+    (sampled,) = plan_channels(board, ["hatcan0=watch,data-sample-point=70%"], 500_000, 2_000_000, sample_point=0.8)
+    assert sampled.link_settings.startswith("bitrate 500000 sample-point 0.8 dbitrate 2000000 dsample-point 0.7 fd on")
     assert watched.link_settings == "bitrate 500000 dbitrate 2000000 fd on listen-only on"
     assert published.link_settings == "bitrate 250000 listen-only off"
     assert [channel.name for channel in plan_channels(board, ["hatcan1=watch"], 500_000)] == ["hatcan1"]

@@ -12,6 +12,7 @@ import threading
 import tty
 from functools import cache
 from pathlib import Path
+from typing import NamedTuple
 
 import can  # noqa: F401  (loaded whole here, before a verb that runs in this process can leave MF4 out of it)
 from live_player import paced
@@ -145,16 +146,45 @@ class Monitor:
             self._shell("kill -KILL $(cat pid) || true")
 
 
-class Adapter:
-    """An slcan adapter on a pty, reached by the name `port`. The stock CANable has no L and answers only V."""
+class Dialect(NamedTuple):
+    version: bytes
+    has_l: bool = False
+    has_m1: bool = False
+    m1_holds: bool = False  # through O
+    accepted: bytes = b"\r"
+    refused: bytes = b"\a"
 
-    def __init__(self, port, firmware="canable", bus_rate_code=b"S6"):
+
+FIRMWARES = {
+    # src/slcan.c, and can_enable in src/can.c, of normaldotcom/canable2-fw
+    "stock canable": Dialect(b"1371d05 github.com/normaldotcom/canable2.git", has_m1=True, accepted=b"", refused=b""),
+    # Firmware/Slcan/control.c of Elmue/CANable-2.5-firmware-Slcan-and-Candlelight
+    "canable 2.5": Dialect(
+        b"+Board: Multiboard\tMCU: STM32G431\tDevID: 1128\tFirmware: 2427156\tSlcan: 105\tClock: 160\tChannels: 1"
+        b"\tQuartz: No\tLimits: 512,256,128,128,32,32,16,16\tHAL: 1.2.5\tSerial: 208A347D4B45",
+        has_m1=True,
+        m1_holds=True,
+    ),
+    # README.md of WeActStudio/WeActStudio.USB2CANFDV1; its source is not public
+    "weact": Dialect(b"WeAct Studio V1.0.0.6_00000000", has_m1=True, m1_holds=True),
+    "lawicel": Dialect(b"V1013", has_l=True),
+    # Made up, for firmware that we have not met.
+    "stock canable with answers": Dialect(b"1371d05 github.com/someone/canable2.git", has_m1=True),
+    "mute": Dialect(b"", has_m1=True, accepted=b"", refused=b""),
+    "mute with L": Dialect(b"", has_l=True, accepted=b"", refused=b""),
+}
+
+
+class Adapter:
+    """An slcan adapter on a pty, reached by the name `port`."""
+
+    def __init__(self, port, firmware="canable 2.5", bus_rate_code=b"S6"):
         self.port, self.firmware, self._bus_rate_code = port, firmware, bus_rate_code
         self.commands, self.sent = [], []
         self.open = self.silent = self.ever_acknowledged = False
         self.peer = None  # another adapter on the same bus
         self.stuck = threading.Lock()  # while a test holds it, the adapter takes nothing in
-        self._rate_code = None
+        self.rate_code = None
         self._ours, self._theirs = pty.openpty()
         tty.setraw(self._theirs)
         os.set_blocking(self._ours, False)
@@ -177,27 +207,34 @@ class Adapter:
                     self._write(b"".join(map(self._obey, lines)))
 
     def _obey(self, line):
-        canable = self.firmware == "canable"
+        firmware = FIRMWARES[self.firmware]
         if line[:1] in (b"t", b"T") and self.open and not self.silent:
             self.sent.append(line)
             if self.peer:
                 self.peer.deliver(line + b"\r")
-            return b"" if canable else b"z\r"
+            return firmware.accepted and (b"z\r" if firmware.has_l else b"\r")
         self.commands.append(line)
-        if line == b"V":
-            return b"9fddea4 github.com/normaldotcom/canable-fw.git\r" if canable else b"V1013\r"
-        if line == b"C" and self.open:
-            self.open = False
-        elif line[:1] == b"S" and not self.open:
-            self._rate_code = line
-        elif line in (b"M0", b"M1") and canable and not self.open:
+        if line == b"V" and firmware.version:
+            return firmware.version + b"\r"
+        if line == b"C":
+            was_open, self.open = self.open, False
+            if self.firmware == "canable 2.5":  # it forgets the mode, and never answers this one
+                self.silent = False
+                return b""
+            return firmware.accepted if was_open else firmware.refused
+        if self.open:
+            return firmware.refused
+        if line[:1] in b"Ss":
+            self.rate_code = line
+        elif line in (b"M0", b"M1") and firmware.has_m1:
             self.silent = line == b"M1"
-        elif line == b"O" or (line == b"L" and self.firmware == "lawicel"):
-            self.open, self.silent = True, self.silent if canable else line == b"L"
+        elif line == b"O" or (line == b"L" and firmware.has_l):
+            self.silent = line == b"L" or (self.silent and firmware.m1_holds)
             self.ever_acknowledged |= not self.silent
-        elif not canable:
-            return b"\a"
-        return b"" if canable else b"\r"
+            self.open = True
+        elif line[:1] not in b"Yy":
+            return firmware.refused
+        return firmware.accepted
 
     def _write(self, data):
         while data and not self._unplugged.is_set():
@@ -205,7 +242,7 @@ class Adapter:
                 data = data[os.write(self._ours, data) :]
 
     def deliver(self, data):
-        if self.open and self._rate_code == self._bus_rate_code:
+        if self.open and self.rate_code == self._bus_rate_code:
             self._write(data)
 
     def play(self, frames, batch=1):

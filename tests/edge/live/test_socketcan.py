@@ -42,6 +42,33 @@ BO_ 291 WHEELS: 8 ABS
  SG_ WHEEL_SPEED_RR m1 : 50|14@1+ (0.02,0) [0|300] "km/h" ABS
 VAL_ 291 WHEEL_SPEED_FL 0 "standing" 16383 "not available" ;
 """
+COUNT_ERRORS = """
+import subprocess, sys
+from canwarden.firmware_interface.links.link import LinkRequest, LinkSettings, open_link
+
+for count in (0, 1, 2, 600):
+    settings = LinkSettings(interface="socketcan", channel=sys.argv[1])
+    with open_link(LinkRequest(settings=settings, keys=range(count))) as link:
+        subprocess.run(["cansend", sys.argv[1], "20000088#0000040000000000"], check=True)
+        link.read(0)
+        print(link.counts["error_frames"])
+"""
+SLCAND = """
+import os, pathlib, subprocess
+from live_tools import Adapter
+from canwarden.firmware_interface.links.link import CannotListenOnly, LinkRequest, LinkSettings, open_link
+
+with Adapter(pathlib.Path("/run/tty"), "lawicel") as adapter:
+    subprocess.run(["slcand", "-o", "-s6", os.readlink(adapter.port), "sl0"], check=True)
+    subprocess.run("until ip link set sl0 up type can listen-only on 2>/dev/null; do sleep 0.1; done", shell=True)
+    for bitrate in (None, 500000):
+        try:
+            open_link(LinkRequest(settings=LinkSettings(interface="socketcan", channel="sl0", bitrate=bitrate))).close()
+        except CannotListenOnly as error:
+            print(error)
+        adapter.wait_open()
+        print("acknowledges:", not adapter.silent)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -190,6 +217,18 @@ def test_odd_frames_are_counted_and_change_nothing(bus):
     assert monitor.events("link", "start", "errors")
     assert all(monitor.log.count(words) == 1 for words in ("remote frames", "too short", "CAN FD", "29 bits"))
     assert min(float(row["fr_kph"]) for row in monitor.rows if row["fr_kph"]) > 30
+
+
+def test_error_frames_arrive_whatever_the_number_of_watched_ids(bus):
+    (bus.folder / "errors.py").write_text(COUNT_ERRORS)
+    assert bus.run("python errors.py $BUS").stdout.split() == ["1"] * 4
+
+
+def test_a_link_from_slcand_is_silent_only_if_the_kernel_has_set_its_bit_rate(bus):
+    (module,) = DEBIAN.rglob("slcan.ko")
+    (bus.folder / "slcand.py").write_text(SLCAND)
+    said = bus.run(f"busybox insmod {module}; PYTHONPATH={PLAYER.parent} python slcand.py").stdout.splitlines()
+    assert "opened by slcand" in said[0] and said[1:] == ["acknowledges: True", "acknowledges: False"]
 
 
 def test_an_unlisted_multiplexer_value_and_a_value_table(bus, canwarden):

@@ -18,13 +18,13 @@ from canwarden.firmware_interface.errors import CanwardenError
 from canwarden.firmware_interface.links.link import LinkRequest, LinkSettings, open_link
 from canwarden.firmware_interface.links.state import inspect_link
 
-def connect(name, mode="listen", bitrate=None):
-    settings = LinkSettings(interface="socketcan", channel=name, bitrate=bitrate)
+def connect(name, mode="listen", bitrate=None, **timing):
+    settings = LinkSettings(interface="socketcan", channel=name, bitrate=bitrate, **timing)
     return open_link(LinkRequest(settings=settings, mode=mode, keys=[0x123]))
 
-def refusal(*arguments):
+def refusal(*arguments, **timing):
     try:
-        connect(*arguments).close()
+        connect(*arguments, **timing).close()
     except CanwardenError as error:
         return f"{type(error).__name__}: {error}"
 
@@ -41,6 +41,8 @@ while not (frames := watcher.read(1)):
 found["received"] = frames[0][2].decode()
 connect("can0", "ack").close()
 found["after ack"] = state("can0")
+connect("can0", "listen", 250000, sample_point=0.75).close()
+found["sampled"], found["too fine"] = state("can0"), refusal("can0", "listen", 1000000, sample_point=0.81)
 os.setresuid(65534, 65534, 65534)
 found["user listens"], found["user acks"] = refusal("can1"), refusal("can1", "ack")
 found["user's other rate"] = refusal("can1", "ack", 500000)
@@ -69,6 +71,11 @@ def test_with_privilege_the_link_is_made_listen_only_at_the_bit_rate(controller)
     assert (watcher["state"], watcher["clock_hz"]) == (told_by_ip["state"].lower(), told_by_ip["clock"])
     assert watcher["up"] and not watcher["virtual"] and controller["received"] == "ab"
     assert not controller["sender"]["listen_only"] and not controller["after ack"]["listen_only"]
+
+
+def test_the_sample_point_is_set_and_read_back(controller):
+    assert (controller["watcher"]["sample_point"], controller["sampled"]["sample_point"]) == (0.875, 0.75)
+    assert "sample point of 0.75, not 0.81" in controller["too fine"]
 
 
 def test_without_privilege_the_command_is_printed_and_ack_is_the_way_on(controller):

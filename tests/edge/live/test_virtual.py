@@ -19,8 +19,7 @@ from canwarden.edge.bundle import SHIPPED_PATH, open_bundle
 from canwarden.edge.live.destinations import OutputOptions
 from canwarden.edge.live.service import Service
 from canwarden.edge.rows import CSV_HEADER
-from canwarden.firmware_interface.links.link import CannotListenOnly, LinkRequest, LinkSettings, link_settings
-from canwarden.firmware_interface.links.python_can import bus_options
+from canwarden.firmware_interface.links.link import LinkSettings, link_settings
 from canwarden.firmware_interface.logs.reader import write_log
 from canwarden.firmware_interface.verdict_frame import VerdictFrame
 
@@ -106,16 +105,6 @@ def test_python_cans_configuration_is_honoured_and_options_win(tmp_path, monkeyp
     assert link_settings(None, "mine") == expected
 
 
-def test_makers_drivers_are_asked_to_listen_only():
-    def asked(interface, mode="listen"):
-        return bus_options(LinkRequest(settings=LinkSettings(interface=interface, channel="0"), mode=mode))
-
-    assert asked("pcan")["state"] is can.BusState.PASSIVE and asked("kvaser")["driver_mode"] is False
-    assert asked("kvaser", "ack") == {"interface": "kvaser", "channel": 0}
-    with pytest.raises(CannotListenOnly, match="--ack"):
-        asked("gs_usb")
-
-
 @pytest.mark.parametrize(
     ("options", "remedy"),
     [
@@ -127,6 +116,11 @@ def test_makers_drivers_are_asked_to_listen_only():
         (["-i", "no-such", "-c", "0"], "socketcan"),
         (["-i", "slcan", "-c", "tty", "-b", "12345"], "500000"),
         (["-i", "virtual"], "--channel"),
+        (["-i", "gs_usb", "-c", "0"], "--ack"),
+        (["-i", "kvaser", "-c", "0"], "install the maker's driver"),
+        (["-i", "systec", "-c", "0", "--data-bitrate", "2000000"], "has no CAN FD"),
+        (["-i", "systec", "-c", "0", "--sample-point", "80%"], "takes no sample point"),
+        ([*VIRTUAL, "--data-sample-point", "0.8"], "--data-bitrate"),
     ],
 )
 def test_run_refuses_in_one_line(canwarden, tmp_path, monkeypatch, options, remedy):

@@ -1,9 +1,10 @@
-"""Serial adapters, against a peer on a pty that acts like a stock CANable or a Lawicel."""
+"""Serial adapters, against a peer on a pty that acts like each firmware."""
 
 import re
 import threading
 import time
 from collections import Counter
+from dataclasses import replace
 from itertools import takewhile
 
 import can
@@ -20,8 +21,9 @@ from canwarden.edge.bundle import SHIPPED_PATH, open_bundle
 from canwarden.edge.wheels.config import WheelConfig
 from canwarden.firmware_interface.errors import CanwardenError
 from canwarden.firmware_interface.frames import frame_key
-from canwarden.firmware_interface.links.link import LinkRequest, LinkSettings, open_link
-from canwarden.firmware_interface.links.slcan import LineParser, frame_line
+from canwarden.firmware_interface.links import slcan
+from canwarden.firmware_interface.links.link import CannotListenOnly, LinkRequest, LinkSettings, open_link
+from canwarden.firmware_interface.links.slcan_lines import LineParser, frame_line
 from canwarden.firmware_interface.logs.reader import read_log, write_log
 from canwarden.firmware_interface.verdict_frame import DBC_PATH
 
@@ -41,6 +43,7 @@ def link_settings(adapter, bitrate=500_000):
 @pytest.fixture(autouse=True)
 def patient_handshake(monkeypatch):
     monkeypatch.setenv("CAN_CONFIG", '{"sleep_after_open": 99}')
+    monkeypatch.setattr(slcan, "ANSWER_S", 99)
 
 
 @pytest.fixture
@@ -72,7 +75,7 @@ def test_the_parser_reads_what_python_can_writes():
     assert LineParser(Counter()).feed(data) == expected
 
 
-@pytest.mark.parametrize("firmware", ["canable", "lawicel"])
+@pytest.mark.parametrize("firmware", ["canable 2.5", "weact", "lawicel"])
 def test_the_adapter_is_listen_only_unless_it_may_acknowledge(tmp_path, firmware):
     with Adapter(tmp_path / "tty", firmware) as adapter:
         for mode, silent in (("listen", True), ("ack", False)):
@@ -84,12 +87,61 @@ def test_the_adapter_is_listen_only_unless_it_may_acknowledge(tmp_path, firmware
             adapter.wait_closed()
 
 
-def test_an_adapter_that_cannot_listen_only_needs_ack(tmp_path, canwarden):
-    with Adapter(tmp_path / "tty", "without L") as adapter:
-        command = ["run", "--bundle", SHIPPED_PATH, *options(adapter), "--seconds", 0.1]
-        assert "--ack" in canwarden(*command, exit_code=1).output
-        assert not adapter.ever_acknowledged
-        assert "acknowledging" in canwarden(*command, "--ack").output
+@pytest.mark.parametrize("firmware", ["stock canable", "stock canable with answers", "mute"])
+def test_an_adapter_that_cannot_listen_only_is_never_opened_without_ack(tmp_path, canwarden, monkeypatch, firmware):
+    if firmware == "mute":
+        monkeypatch.setenv("CAN_CONFIG", '{"sleep_after_open": 0}')
+        monkeypatch.setattr(slcan, "ANSWER_S", 0.05)
+    with Adapter(tmp_path / "tty", firmware) as adapter:
+        run = ["run", "--bundle", SHIPPED_PATH, *options(adapter), "--seconds", 0.1]
+        for command in (run, ["record", "-i", "slcan", "-c", adapter.port, "--out", tmp_path / "car.log"]):
+            (said,) = canwarden(*command, exit_code=1).output.splitlines()
+            assert "--ack" in said and "candleLight" in said
+        assert b"O" not in adapter.commands and {b"S6"} >= {line for line in adapter.commands if line[:1] == b"S"}
+        assert "acknowledging" in canwarden(*run, "--ack").output
+        wait_for(lambda: adapter.ever_acknowledged, "the adapter to be opened")
+
+
+def test_an_adapter_that_answers_nothing_is_taken_as_silent_only_if_its_frames_start_with_l(tmp_path, monkeypatch):
+    monkeypatch.setattr(slcan, "ANSWER_S", 2)
+    with Adapter(tmp_path / "tty", "mute with L") as adapter:
+        adapter.keep_playing(clean_drive())
+        request = LinkRequest(settings=replace(link_settings(adapter, None), options={"sleep_after_open": 0}))
+        adapter.rate_code = b"S6"
+        with open_link(request) as link:
+            assert link.read(60) and not adapter.ever_acknowledged
+        adapter.wait_closed()
+        monkeypatch.setattr(slcan, "VERSION_S", 2)
+        with adapter.stuck, pytest.raises(CannotListenOnly, match="ignores commands"):
+            adapter.open = True
+            open_link(request)
+
+
+@pytest.mark.parametrize(
+    ("firmware", "timing", "expected"),
+    [
+        ("lawicel", {"bitrate": 800_000}, [b"S7"]),
+        ("weact", {"bitrate": 800_000}, [b"S7"]),
+        ("stock canable", {"bitrate": 750_000}, [b"S7"]),
+        ("lawicel", {"bitrate": 750_000}, "has 800000 bit/s in place of 750000"),
+        ("stock canable", {"bitrate": 800_000}, "has 750000 bit/s in place of 800000"),
+        ("weact", {"data_bitrate": 2_000_000}, [b"S6", b"Y2"]),
+        ("weact", {"sample_point": 0.8}, "fixed sample points"),
+        # 160 MHz / 4 / (1 + 63 + 16) is 500 kbit/s at 80%, and 160 MHz / 4 / (1 + 13 + 6) is 2 Mbit/s at 70%.
+        ("canable 2.5", {"data_bitrate": 2_000_000, "data_sample_point": 0.7}, [b"s4,63,16,16", b"y4,13,6,6"]),
+    ],
+)
+def test_the_bit_timing_is_the_one_asked_for_or_is_refused(tmp_path, firmware, timing, expected):
+    with Adapter(tmp_path / "tty", firmware) as adapter:
+        request = LinkRequest(settings=replace(link_settings(adapter), **timing), mode="ack")
+        if isinstance(expected, str):
+            with pytest.raises(CanwardenError, match=expected):
+                open_link(request)
+            assert not adapter.ever_acknowledged
+        else:
+            with open_link(request):
+                adapter.wait_open()
+            assert [line for line in adapter.commands if line[:1] in b"SsYy"] == expected
 
 
 def check_against_scan(tmp_path, canwarden, adapter, frames, bundle):
