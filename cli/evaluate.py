@@ -9,7 +9,6 @@ from .list_options import WithLists
 from .options import (
     DETECTOR,
     PATH,
-    bundle_option,
     claim_outputs,
     interpreter_option,
     notice,
@@ -17,42 +16,61 @@ from .options import (
     seed_option,
 )
 
-_WITH_A_LOG = {"labels", "skip_s", "reference", "channel"}
-_SIMULATED = {"minutes", "clean_hours", "scenario", "random_cars"}
-_INJECTING = {"kinds", "signals", "added", "rounds"}
+_WITH_A_LOG = {"labels", "skip_s", "until_s", "reference", "channel", "mend"}
+_SIMULATED = {"clean_hours", "scenario", "random_cars"}
+_INJECTING = {"kinds", "signals", "added", "mend", "context", "rounds", "minutes"}
 
 
-def _check_options(context: click.Context, log: Path | None) -> None:
+def _check_options(context: click.Context, logs: tuple[Path, ...]) -> None:
     flags = {each.name: each.opts[0] for each in context.command.params if each.name}
     given = {name for name in flags if context.get_parameter_source(name) == click.core.ParameterSource.COMMANDLINE}
     for applies, misplaced, cause in (
-        (log, _SIMULATED, "is for simulated driving; leave it or LOG out"),
-        (not log, _WITH_A_LOG, "needs a LOG"),
+        (logs, _SIMULATED, "is for simulated driving; leave it or LOG out"),
+        (not logs, _WITH_A_LOG, "needs a LOG"),
+        (len(logs) > 1, {"labels", "reference"}, "is for one LOG"),
         ("labels" in given, _INJECTING, "is for attacks that evaluate injects; leave it or --labels out"),
         ("labels" not in given, {"against"}, "needs --labels; `canwarden inject` writes a forged log and its labels"),
-        ("clean_hours" in given, _INJECTING | {"minutes"}, "does not go with --clean-hours; leave one out"),
+        ("clean_hours" in given, _INJECTING, "does not go with --clean-hours; leave one out"),
     ):
         if applies and (wrong := sorted(given & misplaced)):
             raise click.UsageError(f"{flags[wrong[0]]} {cause}")
     if len(context.params["thresholds"]) not in (0, len(context.params["against"])):
         raise click.UsageError("give one --threshold for each --against, or none")
+    if len(context.params["bundle_paths"]) not in (1, max(len(logs), 1)):
+        raise click.UsageError("give one --bundle, or one for each LOG in the same order")
+    if (context.params["until_s"] or 1e10) <= context.params["skip_s"]:
+        raise click.UsageError("--until must be later than --skip")
 
 
 @click.command("evaluate", cls=WithLists)
-@click.argument("log", type=PATH, required=False)
-@bundle_option
+@click.argument("logs", metavar="[LOG]...", type=PATH, nargs=-1)
+@click.option(
+    "--bundle",
+    "bundle_paths",
+    type=PATH,
+    required=True,
+    multiple=True,
+    help="Made by init or train. One, or one for each LOG.",
+)
 @click.option("--detector", type=DETECTOR, help="[default: all that the bundle has]")
 @click.option("--kind", "kinds", multiple=True, metavar="KIND...", help="Attacks, as for inject.  [default: all]")
 @click.option("--signals", multiple=True, metavar="NAME...", help="Attack only these.")
 @click.option("--add", "added", is_flag=True, help="Put the forged frames between the true ones.")
+@click.option("--mend", is_flag=True, help="Give forged frames a right counter and checksum.")
+@click.option(
+    "--no-context", "context", flag_value=False, default=True, help="Give a detector only the frames that it guards."
+)
 @click.option("--rounds", type=click.IntRange(1, 1000), default=1, help="Attack schedules for each kind.")
 @click.option("--labels", type=PATH, help="LOG already holds attacks: a start,end CSV, HCRL, SynCAN or ROAD labels.")
 @click.option("--against", type=PATH, multiple=True, help="Another detector's time,score CSV, to score beside ours.")
 @click.option("--threshold", "thresholds", type=float, multiple=True, help="Of each --against.  [default: matched]")
 @click.option("--skip", "skip_s", type=click.FloatRange(0, 1e9), default=0.0, help="Seconds of LOG to leave unscored.")
+@click.option("--until", "until_s", type=click.FloatRange(0.001, 1e9), help="Seconds into LOG at which to stop.")
 @click.option("--reference", type=PATH, help="A time,speed_kph CSV of the true speed, for the squared error.")
 @click.option("--channel", help="The bus to read, if the log has several.")
-@click.option("--minutes", type=click.FloatRange(0.25, 600), default=2.5, help="Simulated driving for each kind.")
+@click.option(
+    "--minutes", type=click.FloatRange(0.25, 600), help="Driving for each kind.  [default: up to 10 of a LOG, or 2.5]"
+)
 @click.option("--clean-hours", type=click.FloatRange(0.01, 1000), help="Only count false alarms, over this many hours.")
 @click.option(
     "--scenario",
@@ -68,32 +86,40 @@ def _check_options(context: click.Context, log: Path | None) -> None:
 @interpreter_option
 @overwrite_option
 def command(
-    log: Path | None,
-    bundle_path: Path,
+    logs: tuple[Path, ...],
+    bundle_paths: tuple[Path, ...],
     reference: Path | None,
     as_json: bool,
     report: Path | None,
     force: bool,
     **options: Any,
 ) -> None:
-    """Measure a bundle: inject attacks into a clean LOG or into simulated driving, or score a labelled LOG."""
+    """Measure a bundle: inject attacks into clean LOGs or into simulated driving, or score a labelled LOG.
+
+    The figures of several LOGs are pooled.
+    """
     import json
     import shlex
+    from itertools import cycle
 
     from ..bench.scoring.output import to_json, to_text, write_report
-    from ..bench.scoring.request import EvaluateRequest, evaluate
+    from ..bench.scoring.request import EvaluateRequest, evaluate, evaluate_logs
     from ..edge.bundle import open_bundle
 
-    _check_options(click.get_current_context(), log)
-    claim_outputs([report], [log, bundle_path, reference, options["labels"], *options["against"]], force)
+    _check_options(click.get_current_context(), logs)
+    claim_outputs([report], [*logs, *bundle_paths, reference, options["labels"], *options["against"]], force)
     if reference:
         from ..calibrate.reference import read_reference_csv
 
         options["reference"] = read_reference_csv(reference)
-    evaluation = evaluate(open_bundle(bundle_path), log, EvaluateRequest(**options), notice)
+    bundles, request = list(map(open_bundle, bundle_paths)), EvaluateRequest(**options)
+    if len(logs) > 1:
+        evaluation = evaluate_logs(list(zip(logs, cycle(bundles))), request, notice)
+    else:
+        evaluation = evaluate(bundles[0], logs[0] if logs else None, request, notice)
     click.echo(json.dumps(to_json(evaluation), indent=1) if as_json else to_text(evaluation))
     if report:
         write_report(report, evaluation)
         notice(f"Wrote {report}.")
     if not as_json:
-        click.echo(f"\nNext: canwarden attack --bundle {shlex.quote(str(bundle_path))} --help")
+        click.echo(f"\nNext: canwarden attack --bundle {shlex.quote(str(bundle_paths[0]))} --help")

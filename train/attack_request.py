@@ -7,7 +7,8 @@ from pathlib import Path
 
 from ..bench.attacks.inject import inject
 from ..bench.attacks.labels import write_labels
-from ..bench.attacks.sources import bundle_specs, log_source
+from ..bench.attacks.sources import log_source
+from ..bench.attacks.victims import choose_guarded
 from ..bench.search.signal_search import Budget, SignalAttacks, attack_signals
 from ..bench.search.signal_stage import Scene
 from ..bench.search.wheel_search import WheelAttacks, attack_wheels
@@ -91,8 +92,8 @@ def _signals(
 ) -> Iterator[SignalAttacks]:
     if not log:
         raise CanwardenError(f"{bundle.path}: a signals detector knows only its own car; give a clean LOG of that car")
-    _, specs, _ = bundle_specs(bundle, "signals", request.signals)
-    keys = {spec.key for spec in bundle_specs(bundle, "signals", ())[1]}
+    specs = choose_guarded(bundle, "signals", request.signals)[1].specs
+    keys = {spec.key for spec in choose_guarded(bundle, "signals")[1].specs}
     scene = Scene(bundle, list(log_source(log, keys, notice=notice).frames()), request.interpreter)
     if request.aim == "blame" and scene.config.is_paper:
         raise CanwardenError(f"{bundle.path}: the published model names no signal; choose another --aim")

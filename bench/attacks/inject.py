@@ -3,7 +3,7 @@
     attacks = plan_attacks(wheel_targets(config), ["additive"], begin_s, end_s, seed)
     forged = inject(frames, attacks)
 
-Only the attacked signals change. Counters and checksums stay as they were in the true frame.
+A lie changes only its signals. Counters and checksums stay as they were in the true frame, unless `rules` mend them.
 """
 
 import heapq
@@ -13,7 +13,9 @@ from typing import NamedTuple
 
 from ...firmware_interface.frames import Frame
 from ...firmware_interface.signals import SignalSpec, compile_decoder
+from .bus_attacks import BusAttack, inject_bus
 from .lies import Attack, Forge, Target, signal_target, start_lie, wheel_targets
+from .mend import Rules, mended
 from .plan import PAPER_KINDS, SIGNAL_KINDS, WHEEL_KINDS, plan_attacks
 
 __all__ = ["PAPER_KINDS", "SIGNAL_KINDS", "WHEEL_KINDS", "Attack", "Survey", "Target"]
@@ -23,6 +25,7 @@ FLOOD_FRAMES = 4  # after each true frame
 GAP_S = 1.0  # a longer silence ends a stretch of driving
 _FASTEST_PERIOD_S = 0.01
 
+AnyAttack = Attack | BusAttack
 # Told of each forged value: (the frame's time, attack, target, true value, value sent or None if the frame is dropped)
 Witness = Callable[[float, Attack, Target, float, float | None], object]
 
@@ -101,8 +104,9 @@ def _forge_frame(
     return None if dropped else replaced, extra, extra_times_s
 
 
-def inject(frames: Iterable[Frame], attacks: Iterable[Attack], witness: Witness | None = None) -> Iterator[Frame]:
-    """The frames with the attacks in them, still in order of time."""
+def _inject_lies(
+    frames: Iterable[Frame], attacks: Iterable[Attack], witness: Witness | None, rules: Rules
+) -> Iterator[Frame]:
     waiting = sorted(attacks, key=lambda attack: -attack.listens_from_s)
     specs = {target.spec for attack in waiting for target in attack.targets}
     decoders = {spec.name: compile_decoder([spec]) for spec in specs}
@@ -132,7 +136,18 @@ def inject(frames: Iterable[Frame], attacks: Iterable[Attack], witness: Witness 
         replaced, extra, extra_times_s = _forge_frame(time_s, payload, lies, period_s, witness)
         active[key] = [lie for lie in lies if time_s < lie.attack.end_s]
         if replaced is not None:
-            yield time_s, key, replaced
-        for extra_s in extra_times_s:
-            heapq.heappush(extras, (extra_s, key, extra))
+            yield time_s, key, replaced if replaced == payload else mended(rules, key, replaced, payload)
+        for steps, extra_s in enumerate(extra_times_s, 1):
+            heapq.heappush(extras, (extra_s, key, mended(rules, key, extra, payload, steps)))
     yield from sorted(extras)
+
+
+def inject(
+    frames: Iterable[Frame], attacks: Iterable[AnyAttack], witness: Witness | None = None, rules: Rules | None = None
+) -> Iterator[Frame]:
+    """The frames with the attacks in them, still in order of time."""
+    attacks = list(attacks)
+    if on_frames := [attack for attack in attacks if isinstance(attack, BusAttack)]:
+        frames = inject_bus(frames, on_frames, rules or {})
+    lies = [attack for attack in attacks if isinstance(attack, Attack)]
+    return _inject_lies(frames, lies, witness, rules or {}) if lies else iter(frames)

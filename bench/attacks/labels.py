@@ -12,11 +12,14 @@ from typing import Any, NamedTuple
 
 from ...firmware_interface.errors import CanwardenError
 from ...firmware_interface.files import replacing
+from ...firmware_interface.frames import key_text
 from ...firmware_interface.logs.reader import read_log
 from ...firmware_interface.user_csv import CsvRows, open_lines
+from ...firmware_interface.verdict_frame import parse_key
+from .inject import AnyAttack
 from .lies import Attack
 
-HEADER = ("start", "end", "kind", "signals", "sizes", "frames")
+HEADER = ("start", "end", "kind", "signals", "sizes", "frames", "ids")
 FLAG_GAP_S = 1.0
 UNKNOWN_KIND = "attack"
 MAX_BYTES = 1_000_000_000  # the labels of a public data set are a column of its log
@@ -32,35 +35,52 @@ class Label(NamedTuple):
     end_s: float
     kind: str = UNKNOWN_KIND
     signals: tuple[str, ...] = ()  # MESSAGE.SIGNAL; empty if the source does not say
+    ids: tuple[str, ...] = ()  # of the forged frames, as candump writes them; likewise
 
 
-def label_of(attack: Attack) -> Label:
-    return Label(attack.start_s, attack.end_s, attack.kind, attack.signals)
+def label_of(attack: AnyAttack) -> Label:
+    if isinstance(attack, Attack):
+        signals, keys = attack.signals, tuple(target.spec.key for target in attack.targets)
+    else:
+        signals, keys = (), attack.keys
+    return Label(attack.start_s, attack.end_s, attack.kind, signals, tuple(dict.fromkeys(map(key_text, keys))))
 
 
-def labels_text(attacks: Iterable[Attack]) -> str:
+def labels_text(attacks: Iterable[AnyAttack]) -> str:
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(HEADER)
     for attack in attacks:
-        frames = {"suppress": "dropped", "flooding": "added"}.get(attack.kind, "added" if attack.added else "replaced")
-        names = " ".join(attack.signals)
-        # A spreadsheet runs a cell that starts as a formula does, and names come from users' files.
-        names = f" {names}" if names.startswith(tuple("=+-@")) else names
-        sizes = " ".join(f"{size:.6g}" for size in attack.sizes)
-        writer.writerow((f"{attack.start_s:.6f}", f"{attack.end_s:.6f}", attack.kind, names, sizes, frames))
+        start_s, end_s, kind, signals, ids = label_of(attack)
+        if isinstance(attack, Attack):
+            sizes, added = attack.sizes, attack.added or kind == "flooding"
+        else:
+            sizes, added = (attack.size,) * bool(attack.size), attack.added
+        names = " ".join(signals)
+        writer.writerow(
+            (
+                f"{start_s:.6f}",
+                f"{end_s:.6f}",
+                kind,
+                # A spreadsheet runs a cell that starts as a formula does, and names come from users' files.
+                f" {names}" if names.startswith(tuple("=+-@")) else names,
+                " ".join(f"{size:.6g}" for size in sizes),
+                "dropped" if kind in ("suppress", "silence") else "added" if added else "replaced",
+                " ".join(f"0x{can_id}" for can_id in ids),  # it would take a bare 1E0 for a number
+            )
+        )
     return text.getvalue()
 
 
-def write_labels(path: Path, attacks: Iterable[Attack]) -> None:
+def write_labels(path: Path, attacks: Iterable[AnyAttack]) -> None:
     with replacing(path) as file:
         file.write(labels_text(attacks))
 
 
-def _span(start_s: float, end_s: float, *rest: Any) -> Label:
+def _span(start_s: float, end_s: float) -> Label:
     if not -math.inf < start_s <= end_s < math.inf:
         raise ValueError(f"the span from {start_s} to {end_s} does not run forwards")
-    return Label(start_s, end_s, *rest)
+    return Label(start_s, end_s)
 
 
 def _spans_of_flags(flags: Iterable[tuple[float, bool]]) -> list[Label]:
@@ -94,12 +114,16 @@ def _listed_spans(rows: CsvRows, names: list[str]) -> Iterator[Label]:
             raise CanwardenError(f"{rows.path}: it has two columns called {name}; delete or rename one")
     for row in rows:
         cells = dict(zip(names, row))
-        signals = tuple(re.findall(r"[^\s,;|]+", cells.get("signals", "")))
+        signals, ids = (re.findall(r"[^\s,;|]+", cells.get(name, "")) for name in ("signals", "ids"))
         kind = " ".join(cells.get("kind", "").lower().split()) or UNKNOWN_KIND
         try:
-            yield _span(rows.number(cells["start"]), rows.number(cells["end"]), kind, signals)
+            span = _span(rows.number(cells["start"]), rows.number(cells["end"]))
         except ValueError as error:
             raise CanwardenError(f"{rows.where}: {error}; mend or delete the line") from error
+        try:
+            yield span._replace(kind=kind, signals=tuple(signals), ids=tuple(map(key_text, map(parse_key, ids))))
+        except CanwardenError as error:
+            raise CanwardenError(f"{rows.where}: {error}") from error
 
 
 def _parse(path: Path, lines: Iterator[str], log: Path) -> tuple[list[Label], str]:

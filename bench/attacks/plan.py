@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Iterator, Sequence
+from itertools import cycle
 from typing import NamedTuple
 
 from ...firmware_interface.errors import CanwardenError
@@ -47,13 +48,8 @@ SIGNAL_KINDS = {
 }
 
 
-def kinds_for(targets: Sequence[Target]) -> dict[str, Recipe]:
-    """The kinds that suit these targets, as they are planned by default."""
-    return SIGNAL_KINDS if targets[0].wheel is None else WHEEL_KINDS
-
-
 def recipe_for(kind: str, targets: Sequence[Target]) -> Recipe:
-    recipes = (SIGNAL_KINDS if targets[0].wheel is not None else {}) | kinds_for(targets)
+    recipes = SIGNAL_KINDS if targets[0].wheel is None else SIGNAL_KINDS | WHEEL_KINDS
     if kind not in recipes:
         raise CanwardenError(f"--kind {kind}: no such attack on these signals; choose from {', '.join(recipes)}")
     return recipes[kind]
@@ -75,10 +71,56 @@ def _sizes(kind: str, recipe: Recipe, targets: Sequence[Target], rng: random.Ran
     return tuple(map(size, targets))
 
 
-Slot = tuple[str, float, float, Sequence[Target]]  # kind, start_s, end_s, targets
+def draw_attack(
+    kind: str,
+    targets: Sequence[Target],
+    start_s: float,
+    end_s: float,
+    rng: random.Random,
+    *,
+    added: bool = False,
+    together: bool = False,
+    size: float | None = None,
+) -> Attack:
+    """A lie on a random choice of `targets`, or on all of them if `together`."""
+    recipe = recipe_for(kind, targets)
+    if not together:
+        count = min(rng.randint(*recipe.counts), len(targets))
+        targets = [targets[i] for i in sorted(rng.sample(range(len(targets)), count))]
+    sizes = _sizes(kind, recipe, targets, rng) if size is None else (size,) * len(targets)
+    return Attack(
+        kind=kind,
+        start_s=start_s,
+        end_s=end_s,
+        targets=tuple(targets),
+        sizes=sizes,
+        added=added,
+        seed=rng.getrandbits(32),
+    )
 
 
-def _poisson(kind: str, targets: Sequence[Target], begin_s: float, end_s: float, rng: random.Random) -> Iterator[Slot]:
+def take_turns(
+    recipes: Sequence[tuple[str, Recipe]],
+    begin_s: float,
+    end_s: float,
+    rng: random.Random,
+    first_s: float | None = None,
+    length_s: float | None = None,
+) -> Iterator[tuple[str, float, float]]:
+    """Each kind's start and end, with a rest between, rounded as a labels file holds them."""
+    start_s = begin_s + LEAD_IN_S + rng.uniform(0, 1) if first_s is None else first_s
+    misfits = 0
+    for kind, recipe in cycle(recipes):
+        if (stop_s := start_s + (length_s or rng.uniform(*recipe.lengths_s))) <= end_s:
+            yield kind, round(start_s, 6), round(stop_s, 6)
+            start_s = stop_s + rng.uniform(*REST_S)
+        elif (misfits := misfits + 1) == len(recipes):
+            return
+
+
+def _poisson(
+    targets: Sequence[Target], begin_s: float, end_s: float, rng: random.Random
+) -> Iterator[tuple[list[Target], float, float]]:
     """The published test: attacks arrive at random on each wheel and may overlap, but never on all four."""
     busy_until_s = dict.fromkeys(targets, -float("inf"))
     start_s = begin_s
@@ -87,7 +129,7 @@ def _poisson(kind: str, targets: Sequence[Target], begin_s: float, end_s: float,
         busy = [other for other, until_s in busy_until_s.items() if until_s >= start_s]
         if target not in busy and len(busy) < 3:
             busy_until_s[target] = start_s + PAPER_LENGTH_S
-            yield kind, start_s, busy_until_s[target], [target]
+            yield [target], round(start_s, 6), round(busy_until_s[target], 6)
 
 
 def plan_attacks(
@@ -109,34 +151,14 @@ def plan_attacks(
     One published wheel kind alone follows the paper's schedule. `first_s`, `length_s` and `size` replace random draws.
     """
     rng = random.Random(f"{seed} {' '.join(kinds)}")
-    recipes = {kind: recipe_for(kind, targets) for kind in kinds}
-
-    def in_turn() -> Iterator[Slot]:
-        start_s = begin_s + LEAD_IN_S + rng.uniform(0, 1) if first_s is None else first_s
-        misfits = turn = 0
-        while misfits < len(kinds):
-            kind = kinds[turn % len(kinds)]
-            turn += 1
-            stop_s = start_s + (length_s or rng.uniform(*recipes[kind].lengths_s))
-            if stop_s > end_s:
-                misfits += 1
-                continue
-            count = len(targets) if together else min(rng.randint(*recipes[kind].counts), len(targets))
-            yield kind, start_s, stop_s, [targets[i] for i in sorted(rng.sample(range(len(targets)), count))]
-            start_s = stop_s + rng.uniform(*REST_S)
-
+    recipes = [(kind, recipe_for(kind, targets)) for kind in kinds]
     published = len(kinds) == 1 and kinds[0] in PAPER_KINDS and targets[0].wheel is not None
-    as_paper = published and not together and first_s is None and length_s is None
-    slots = _poisson(kinds[0], targets, begin_s + LEAD_IN_S, end_s, rng) if as_paper else in_turn()
+    if published and not together and first_s is None and length_s is None:
+        return [
+            draw_attack(kinds[0], chosen, start_s, stop_s, rng, added=added, together=True, size=size)
+            for chosen, start_s, stop_s in _poisson(targets, begin_s + LEAD_IN_S, end_s, rng)
+        ]
     return [
-        Attack(
-            kind=kind,
-            start_s=round(start_s, 6),  # as a labels file holds them
-            end_s=round(stop_s, 6),
-            targets=tuple(chosen),
-            sizes=_sizes(kind, recipes[kind], chosen, rng) if size is None else (size,) * len(chosen),
-            added=added,
-            seed=rng.getrandbits(32),
-        )
-        for kind, start_s, stop_s, chosen in slots
+        draw_attack(kind, targets, start_s, stop_s, rng, added=added, together=together, size=size)
+        for kind, start_s, stop_s in take_turns(recipes, begin_s, end_s, rng, first_s, length_s)
     ]

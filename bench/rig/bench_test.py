@@ -20,8 +20,7 @@ from ...firmware_interface.errors import CanwardenError
 from ...firmware_interface.frames import Frame
 from ...firmware_interface.links.link import LinkRequest, LinkSettings, open_link
 from ...firmware_interface.verdict_frame import DEFAULT_KEY, VerdictFrame, source_tag, unpack_verdict
-from ..attacks.inject import inject
-from ..attacks.lies import Attack
+from ..attacks.inject import AnyAttack, inject
 from ..attacks.run import Run, Truth, run_attacked
 from ..attacks.sources import Source
 from ..scoring.score import score_alarm
@@ -111,7 +110,7 @@ def match(
 
 
 def _detection_checks(
-    result: BenchResult, expected: Run, truths: Sequence[Truth], attacks: Sequence[Attack]
+    result: BenchResult, expected: Run, truths: Sequence[Truth], attacks: Sequence[AnyAttack]
 ) -> list[Check]:
     times_s = np.array([update.time_s for update, _, _ in result.answered])
     alarm = np.array([verdict.state == "attack" or verdict.signal_alarm for _, _, verdict in result.answered], bool)
@@ -173,7 +172,7 @@ def _start_monitor(
 def run_bench(
     bundle: Bundle,
     source: Source,
-    attacks: Sequence[Attack],
+    attacks: Sequence[AnyAttack],
     wiring: Wiring,
     limits: Limits,
     stop: threading.Event,

@@ -14,8 +14,7 @@ from ...firmware_interface.errors import CanwardenError
 from ...firmware_interface.frames import Frame, key_text
 from ...firmware_interface.links.link import CannotListenOnly, Link, LinkRequest, LinkSettings, open_link
 from ...firmware_interface.verdict_frame import unpack_verdict
-from ..attacks.inject import inject
-from ..attacks.lies import Attack
+from ..attacks.inject import AnyAttack, inject
 from ..attacks.sources import Source
 from .record_probe import LISTEN_S, listen
 from .replay_drive import attack_text
@@ -149,7 +148,7 @@ def play(
 def replay(
     settings: LinkSettings,
     source: Source,
-    attacks: Sequence[Attack],
+    attacks: Sequence[AnyAttack],
     verdict_key: int,
     allow_busy: bool,
     stop: threading.Event,

@@ -7,9 +7,11 @@ from ...edge.bundle import SHIPPED_PATH, Bundle, open_bundle
 from ...edge.detector import Sinks
 from ...edge.engine import Engine
 from ...firmware_interface.errors import CanwardenError
-from ..attacks.lies import Attack
-from ..attacks.plan import plan_attacks
-from ..attacks.sources import Notice, Source, bundle_specs, find_targets, log_source
+from ..attacks.bus_plan import BUS_KINDS
+from ..attacks.inject import AnyAttack
+from ..attacks.labels import label_of
+from ..attacks.sources import Notice, Source, log_source
+from ..attacks.victims import check_kinds, choose_guarded, find_victims
 from ..profile.workload import first_seconds, load_workload
 from ..sim.drive import simulate_drive
 
@@ -32,14 +34,21 @@ def choose_drive(
     return Source("a simulated drive", load_workload(Engine(bundle, Sinks()), None, seconds, seed=seed).frames.copy)
 
 
-def choose_attacks(source: Source, bundle: Bundle, kinds: Sequence[str], seed: int) -> list[Attack]:
-    """The kinds in turn, on the wheels if the bundle has them, else on its other signals."""
-    targets, found = find_targets(source, *bundle_specs(bundle, None, ())[1:])
-    attacks = [attack for stretch in found.stretches for attack in plan_attacks(targets, kinds, *stretch, seed)]
-    if not attacks:
+def choose_attacks(source: Source, bundle: Bundle, kinds: Sequence[str], seed: int) -> list[AnyAttack]:
+    """The kinds in turn. Lies are about the wheels if the bundle has them, else about its other signals.
+
+    Attacks on one message spare the wheels' own, whose every frame is owed a verdict.
+    """
+    _, guarded = choose_guarded(bundle)
+    check_kinds(kinds, [*guarded.possible_kinds, *BUS_KINDS])
+    wheel_keys = {spec.key for spec in guarded.specs if guarded.wheels}
+    victims = find_victims(source, guarded, kinds, wheel_keys.__contains__)
+    if not (attacks := victims.plan(victims.possible(kinds, source.name), seed)):
         raise CanwardenError(f"{source.name} is too short for an attack; give a longer log, or more --seconds")
     return attacks
 
 
-def attack_text(attack: Attack) -> str:
-    return f"{attack.kind} on {', '.join(name.partition('.')[2] for name in attack.signals)}"
+def attack_text(attack: AnyAttack) -> str:
+    label = label_of(attack)
+    victims = [name.partition(".")[2] for name in label.signals] or [f"id {can_id}" for can_id in label.ids]
+    return f"{label.kind} on {', '.join(victims)}" if victims else label.kind

@@ -1,101 +1,104 @@
-"""Evaluating a bundle through the real engine: under attacks that we inject, on a labelled log, or on clean driving."""
+"""Evaluating a bundle through the real engine, on clean driving as it is and with attacks injected into it."""
 
-from collections import defaultdict
+import math
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ...edge.bundle import Bundle
-from ...edge.detector import ignore
-from ...edge.events import Event
-from ...edge.registry import gives_speed
-from ...edge.wheels.config import WheelConfig
+from ...edge.detector import Sinks, ignore
+from ...edge.engine import Engine
 from ...firmware_interface.errors import CanwardenError
-from ..attacks.labels import Label
-from ..attacks.lies import Target
-from ..attacks.plan import plan_attacks
+from ..attacks.mend import Rules
 from ..attacks.run import Run, Truth, only, run_attacked, run_engine
-from ..attacks.sources import Notice, Source, find_targets, guarded_specs
+from ..attacks.sources import DRIVE_S, Notice, Source
+from ..attacks.spool import Spool, write_spool
+from ..attacks.victims import Guarded, Victims, find_victims, guarded_by
 from ..cores import on_all_cores
-from .curves import CURVES_RULE, RIVAL_RULE, Curves, curves, on_steps, read_scores
-from .score import RULE, TAIL_S, Score, detector_steps, injected_rule, score, score_alarm, scored_steps, within
-
-CLEAN, ALL = "clean", "all"
-
-
-@dataclass
-class Findings:
-    """One detector's results, by kind of attack."""
-
-    scores: dict[str, Score] = field(default_factory=lambda: defaultdict(Score))
-    curves: dict[str, Curves | None] = field(default_factory=dict)
-    false_alarms: list[tuple[str, Event]] = field(default_factory=list)  # on unforged driving, with the driving's name
-    threshold: float | None = None  # of another detector
+from .baseline import PlainRule, plain_rule
+from .curves import CURVES_RULE
+from .findings import CLEAN, Evaluation, Findings
+from .score import RULE, detector_steps, injected_rule, score, score_alarm, scored_steps, within
 
 
-@dataclass
-class Evaluation:
-    driving: str
-    rules: list[str]
-    detectors: dict[str, Findings] = field(default_factory=lambda: defaultdict(Findings))
+@dataclass(frozen=True, kw_only=True)
+class Injection:
+    """How attacks are put into the driving."""
+
+    signals: Sequence[str] = ()  # only these are attacked
+    added: bool = False
+    mend: bool = False
+    context: bool = True  # if not, a detector gets only the frames that it guards
+    rounds: int = 1
+    most_s: float = math.inf  # of each source, for each kind
+    seed: int | str = 0
 
 
-def _ranked(
-    run: Run, detector: str, truths: Sequence[Truth], from_s: float, without: Sequence[Label] = ()
-) -> tuple[np.ndarray, np.ndarray]:
-    """The raw score at each scored step, and whether it was under attack."""
-    times_s, _, values = detector_steps(run, detector, truths)
-    kept = scored_steps(times_s, from_s, without)
-    return values[kept], within(times_s[kept], (truth.label for truth in truths))
-
-
-def _chosen(targets: list[Target], names: Sequence[str]) -> list[Target]:
-    """Those that were named, or that move if none was: a constant has no range to size a lie by."""
-    if names:
-        return [target for target in targets if target.spec.name in names]
-    return [target for target in targets if target.seen[0] < target.seen[1]]
-
-
-def _scored_from_s(run: Run, detector: str, source: Source, skip_s: float) -> float:
+def first_step_s(run: Run, detector: str, source: Source) -> float:
     if not len(times_s := run.scores[detector][0]):
         raise CanwardenError(
             f"{source.name}: it has too few of the frames that the {detector} detector watches; "
             "give a log of the bundle's car and bus"
         )
-    if not times_s[0] + skip_s <= times_s.max():
-        raise CanwardenError(f"{source.name}: it lasts {times_s.max() - times_s[0]:.1f} s; give a smaller --skip")
-    return float(times_s[0] + skip_s)
+    return float(times_s[0])
+
+
+def findings_of(run: Run, detector: str, kind: str, truths: Sequence[Truth], rule: PlainRule, **how: Any) -> Findings:
+    """A detector and its plain rule on the same steps of one run. `how` is for `score`."""
+    findings = Findings(gives_speed=bool(rule.guarded.wheels), plain_rule=rule.text)
+    findings.scores[kind] = score(run, truths, detector, **how)
+    times_s, _, values = detector_steps(run, detector, truths)
+    kept = scored_steps(times_s, how.get("from_s", -math.inf), how.get("without", ()))
+    findings.plain_scores[kind] = score_alarm(times_s, rule.alarm(run.readings, times_s), truths, kept=kept)
+    if truths and np.isfinite(values).any():
+        findings.ranked[kind].append((values[kept], within(times_s[kept], (truth.label for truth in truths))))
+    return findings
 
 
 class _Trial(NamedTuple):
-    """One detector on one stretch of clean driving, ready to be attacked in any process."""
+    """One detector on one piece of clean driving, ready to be attacked in any process."""
 
     bundle: Bundle
+    detector: str
     source: Source
-    clean: Run
-    targets: list[Target]
-    stretches: Sequence[Sequence[float]]
-    from_s: float
+    clean: Run | None  # for how far the speed moves
+    victims: Victims
+    rule: PlainRule
+    mend_by: Rules | None
     added: bool
     interpreter: str | None
 
-    def run(self, plan: tuple[str, str]) -> tuple[Score, tuple[np.ndarray, np.ndarray]]:
-        (kind, seed), (detector,), from_s = plan, self.bundle.detectors, self.from_s
-        attacks = [
-            attack
-            for index, (begin_s, end_s) in enumerate(self.stretches)
-            for attack in plan_attacks(
-                self.targets, [kind], max(begin_s, from_s), end_s, f"{seed} {index}", added=self.added
-            )
-        ]
+    def run(self, plan: tuple[str, str]) -> Findings:
+        kind, seed = plan
+        attacks = self.victims.plan([kind], seed, added=self.added)
         run, truths = run_attacked(
-            self.bundle, self.source.frames(), attacks, interpreter=self.interpreter, scores=True
+            self.bundle,
+            self.source.frames(),
+            attacks,
+            rules=self.mend_by,
+            interpreter=self.interpreter,
+            scores=True,
+            read=self.rule.read,
         )
-        scored = score(run, truths, detector, clean=self.clean, reference=self.source.reference, from_s=from_s)
-        return scored, _ranked(run, detector, truths, from_s)
+        return findings_of(
+            run, self.detector, kind, truths, self.rule, clean=self.clean, reference=self.source.reference
+        )
+
+
+def _victims(source: Source, guarded: Guarded, kinds: Sequence[str], names: Sequence[str]) -> Victims:
+    """The signals that were named, or that move if none was: a constant has no range to size a lie by."""
+    victims = find_victims(source, guarded, kinds)
+    chosen = [each for each in victims.targets if (each.spec.name in names if names else each.seen[0] < each.seen[1])]
+    return replace(victims, targets=chosen)
+
+
+def _own_frames(whole: Spool, engine: Engine, detector: str, context: bool, path: Path) -> Spool:
+    keys = engine.keys if context or engine.keys is None else engine.detectors[detector].keys
+    return whole if keys is None else write_spool((frame for frame in whole.frames() if frame[1] in keys), path)
 
 
 def evaluate_injected(
@@ -103,129 +106,61 @@ def evaluate_injected(
     sources: Iterable[Source],
     driving: str,
     kinds: Mapping[str, Sequence[str]],
+    how: Injection = Injection(),
     *,
-    signals: Sequence[str] = (),
-    added: bool = False,
-    rounds: int = 1,
-    skip_s: float = 0.0,
-    seed: int = 0,
+    guarded: Mapping[str, Guarded] | None = None,
     interpreter: str | None = None,
     notice: Notice = ignore,
-    progress: Callable[[], object] = ignore,
+    progress: Callable[[float], object] = ignore,
 ) -> Evaluation:
-    """Run clean driving as it is, then `rounds` times with each of a detector's `kinds` of attack in it."""
-    result = Evaluation(driving, [RULE])
+    """Run the detectors in `kinds` on clean driving as it is, and then with each of their kinds of attack in it.
+
+    `progress` is told of each share of a source's work.
+    """
+    result, guarded = Evaluation(driving, [RULE]), guarded or guarded_by(bundle, interpreter)
     if any(kinds.values()):
-        result.rules += [*(injected_rule(name) for name in bundle.detectors), CURVES_RULE]
-    specs = {detector: guarded_specs(bundle, detector, interpreter) for detector in bundle.detectors}
-    ranked = defaultdict(list)
-    for trip, source in enumerate(sources):
-        for detector in bundle.detectors:
-            alone, findings = only(bundle, detector), result.detectors[detector]
-            clean = run_engine(alone, source.frames(), interpreter=interpreter, scores=True, notice=notice)
-            from_s = _scored_from_s(clean, detector, source, skip_s)
-            findings.scores[CLEAN] += score(clean, (), detector, reference=source.reference, from_s=from_s)
-            alarms = (event for event in clean.events if (event.event, event.kind) == ("start", "attack"))
-            findings.false_alarms += [(source.name, event) for event in alarms if event.time >= from_s]
-            progress()
-            if not kinds[detector]:
-                continue
-            wheels = WheelConfig.from_json(bundle.section(detector)) if gives_speed(detector) else None
-            targets, found = find_targets(source, specs[detector], wheels)
-            if not (targets := _chosen(targets, signals)):
-                continue
-            trial = _Trial(alone, source, clean, targets, found.stretches, from_s, added, interpreter)
-            plans = [(kind, f"{seed} {trip} {turn}") for kind in kinds[detector] for turn in range(rounds)]
-            for (kind, _), (scored, ranks) in zip(plans, on_all_cores(trial.run, plans)):
-                findings.scores[kind] += scored
-                ranked[detector, kind].append(ranks)
-                progress()
-    for (detector, kind), parts in ranked.items():
-        result.detectors[detector].curves[kind] = curves(*map(np.concatenate, zip(*parts)))
-    return result
+        result.rules += [*(injected_rule(guarded[name]) for name in kinds), CURVES_RULE]
 
-
-def _rival(
-    path: Path, threshold: float | None, steps_s: np.ndarray, our_alarm: np.ndarray, labels: Sequence[Label]
-) -> Findings:
-    series = read_scores(path)
-    if not ((series[0] >= steps_s[0]) & (series[0] <= steps_s[-1])).any():
-        raise CanwardenError(
-            f"{path}: none of its times lies between {steps_s[0]:.3f} and {steps_s[-1]:.3f}; "
-            "give times in seconds on the log's own clock"
+    def one_detector(detector: str, source: Source, spool: Spool, seed: str) -> None:
+        alone, findings, rule = only(bundle, detector), result.detectors[detector], plain_rule(guarded[detector])
+        clean = run_engine(alone, spool.frames(), interpreter=interpreter, scores=True, notice=notice, read=rule.read)
+        first_step_s(clean, detector, source)
+        rule.learn(clean.readings, np.isfinite)
+        findings.add(findings_of(clean, detector, CLEAN, (), rule, reference=source.reference))
+        alarms = (
+            each for each in clean.events if (each.detector, each.event, each.kind) == (detector, "start", "attack")
         )
-    values, clean = on_steps(series, steps_s), ~within(steps_s, labels, TAIL_S)
-    if threshold is None:
-        if not clean.any():
-            raise CanwardenError(f"{path}: the log has no clean step to set its threshold on; give --threshold")
-        threshold = float(np.sort(values[clean])[::-1][min(our_alarm[clean].sum(), clean.sum() - 1)])
-    findings = Findings(threshold=threshold)
-    for kind, (own, others) in _by_kind(labels).items():
-        kept = scored_steps(steps_s, without=others)
-        findings.scores[kind] = score_alarm(steps_s, values > threshold, list(map(Truth, own)), kept=kept)
-        findings.curves[kind] = curves(values[kept], within(steps_s[kept], own))
-    return findings
-
-
-def _by_kind(labels: Sequence[Label]) -> dict[str, tuple[list[Label], list[Label]]]:
-    """All the labels, then each kind's own beside the others, if there are several kinds."""
-    kinds = dict.fromkeys(label.kind for label in labels if label.kind != ALL)
-    groups = {ALL: (list(labels), list[Label]())}
-    for kind in kinds if len(kinds) > 1 else ():
-        groups[kind] = [one for one in labels if one.kind == kind], [one for one in labels if one.kind != kind]
-    return groups
-
-
-def evaluate_labelled(
-    bundle: Bundle,
-    source: Source,
-    labels: Sequence[Label],
-    labels_rule: str,
-    *,
-    rivals: Sequence[tuple[Path, float | None]] = (),
-    skip_s: float = 0.0,
-    interpreter: str | None = None,
-    notice: Notice = ignore,
-) -> Evaluation:
-    """Score a log that already holds attacks. `rivals` are other detectors' score files, each with its threshold."""
-    rules = [
-        f"Attacks are {labels_rule}.",
-        RULE,
-        "A step is right when the alarm is on under attack and off otherwise; where the labels name the wheels, when "
-        "all four flags are right. Attacks on signals that a detector does not guard are left out of its figures.",
-        CURVES_RULE,
-    ]
-    result = Evaluation(source.name, rules)
-    run = run_engine(bundle, source.frames(), interpreter=interpreter, scores=True, notice=notice)
-    for detector, guarded in run.signals.items():
-        from_s, findings = _scored_from_s(run, detector, source, skip_s), result.detectors[detector]
-        ours, foreign = list[Label](), list[Label]()
-        for label in labels:
-            (ours if not label.signals or set(label.signals) & set(guarded) else foreign).append(label)
-        for kind, (own, others) in _by_kind(ours).items():
-            truths, without = list(map(Truth, own)), others + foreign
-            findings.scores[kind] = score(
-                run, truths, detector, reference=source.reference, from_s=from_s, without=without
+        findings.false_alarms += [(source.name, event) for event in alarms]
+        pieces = spool.sample(how.most_s, DRIVE_S) if kinds[detector] else []
+        if pieces and pieces[0] is not spool:
+            result.note(
+                f"Each kind was injected into {how.most_s / 60:g} minutes of a longer log; --minutes sets that."
             )
-            findings.curves[kind] = curves(*_ranked(run, detector, truths, from_s, without))
-        if not findings.scores[ALL].steps:
-            continue
-        if rivals and len(bundle.detectors) > 1:
-            raise CanwardenError(f"{bundle.path}: it has two detectors; choose with --detector which one to compare")
-        steps_s, alarm, _ = detector_steps(run, detector, list(map(Truth, ours)))
-        kept = scored_steps(steps_s, from_s, foreign)
-        for path, threshold in rivals:
-            name = f"./{path}" if str(path) in bundle.detectors else str(path)
-            result.detectors[name] = _rival(path, threshold, steps_s[kept], alarm[kept], ours)
-    if labels and not any(findings.scores[ALL].attacks for findings in result.detectors.values()):
-        raise CanwardenError(
-            f"{source.name}: no labelled attack lies in its scored time and on a guarded signal; "
-            "give labels in seconds on the log's own clock, with signals as MESSAGE.SIGNAL"
-        )
-    if rivals:
-        rules += [
-            RIVAL_RULE,
-            "Its alarm is a score above its threshold. One that is not given is set so that its alarm is on in no more "
-            "clean steps than ours.",
-        ]
+        for index, piece in enumerate(pieces):
+            part, unforged = source._replace(frames=piece.frames), None
+            victims = _victims(part, guarded[detector], kinds[detector], how.signals)
+            if findings.gives_speed:
+                whole = piece is spool
+                unforged = (
+                    replace(clean, readings=None)
+                    if whole
+                    else run_engine(alone, part.frames(), interpreter=interpreter)
+                )
+            mend_by = guarded[detector].rules if how.mend else None
+            trial = _Trial(alone, detector, part, unforged, victims, rule, mend_by, how.added, interpreter)
+            possible = victims.possible(kinds[detector], source.name, result.note)
+            plans = [
+                (kind, f"{seed} {turn}" + f" {index}" * bool(index)) for kind in possible for turn in range(how.rounds)
+            ]
+            for found in on_all_cores(trial.run, plans):
+                findings.add(found)
+                progress(1 / (len(kinds) * len(pieces) * len(plans)))
+
+    engines = {name: Engine(only(bundle, name), Sinks(), interpreter) for name in kinds}
+    with TemporaryDirectory(prefix="canwarden-") as scratch:
+        for trip, source in enumerate(sources):
+            whole = write_spool(source.frames(), Path(scratch, "all"))
+            for detector, engine in engines.items():
+                spool = _own_frames(whole, engine, detector, how.context, Path(scratch, "own"))
+                one_detector(detector, source, spool, f"{how.seed} {trip}")
     return result

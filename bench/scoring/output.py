@@ -1,41 +1,35 @@
 """An evaluation as text, as JSON and as a page."""
 
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from ...edge.registry import DETECTORS, gives_speed
 from ...edge.wheels.config import CLASS_MASKS, WHEELS
 from ...firmware_interface.errors import printable
-from ..reports.page import Lines, Section, Table, Text, write_page
-from .evaluate import ALL, CLEAN, Evaluation, Findings
+from ..reports.page import Banner, Lines, Section, Table, Text, write_page
+from .columns import MEANINGS, OF_ALARMS, OF_SPEED, Column
+from .curves import Curves
+from .findings import ALL, CLEAN, Evaluation, Findings
 
 LISTED_FALSE_ALARMS = 10
+WIDTH = 110
 CLASS_NAMES = ["+".join(name for bit, name in enumerate(WHEELS) if mask >> bit & 1) or "none" for mask in CLASS_MASKS]
-# The figure, its heading, the factor and the format.
-_COLUMNS = (
-    ("accuracy", "accuracy %", 100, ".2f"),
-    ("mean_delay_ms", "delay ms", 1, ".0f"),
-    ("named_share", "named %", 100, ".0f"),
-    ("roc_area", "ROC", 1, ".4f"),
-    ("pr_area", "PR", 1, ".4f"),
-    ("false_alarms_per_hour", "false/h", 1, ".1f"),
-    ("speed_share", "speed %", 100, ".1f"),
-    ("moved_rms_kph", "moved km/h", 1, ".2f"),
-    ("squared_error_kph2", "squared error", 1, ".3f"),
-)
+Figures = dict[str, dict[str, Any]]  # by kind
 
 
-def _figures(detector: str, findings: Findings) -> dict[str, dict[str, Any]]:
+def _figures(findings: Findings, curves: Mapping[str, Curves]) -> Figures:
     figures = {}
     for kind, score in findings.scores.items():
-        curves = findings.curves.get(kind)
-        areas = {"roc_area": curves and curves.roc_area, "pr_area": curves and curves.pr_area}
-        figures[kind] = score.figures(wheels=detector in DETECTORS and gives_speed(detector)) | areas
+        areas = {name: getattr(curves.get(kind), name, None) for name in ("roc_area", "pr_area")}
+        figures[kind] = score.figures(wheels=findings.gives_speed) | areas
     return figures
+
+
+def _plain_figures(findings: Findings) -> Figures:
+    return {kind: score.figures(wheels=False) for kind, score in findings.plain_scores.items()}
 
 
 def _confusion(findings: Findings) -> np.ndarray:
@@ -46,7 +40,9 @@ def _confusion(findings: Findings) -> np.ndarray:
 def to_json(evaluation: Evaluation) -> dict[str, Any]:
     detectors = {}
     for name, findings in evaluation.detectors.items():
-        record: dict[str, Any] = {"kinds": _figures(name, findings)}
+        record: dict[str, Any] = {"kinds": _figures(findings, findings.curves())}
+        if findings.plain_rule:
+            record["baseline"] = {"rule": findings.plain_rule, "kinds": _plain_figures(findings)}
         if (confusion := _confusion(findings)).any():
             record["confusion"] = {"classes": CLASS_NAMES, "rows_by_true_class": confusion.tolist()}
         if findings.threshold is not None:
@@ -54,11 +50,25 @@ def to_json(evaluation: Evaluation) -> dict[str, Any]:
         if CLEAN in findings.scores:
             record["clean_alarms"] = [{"driving": where} | event._asdict() for where, event in findings.false_alarms]
         detectors[name] = record
-    return {"driving": evaluation.driving, "labelling_rule": " ".join(evaluation.rules), "detectors": detectors}
+    return {
+        "driving": evaluation.driving,
+        "labelling_rule": " ".join(evaluation.rules),
+        "notes": evaluation.notes,
+        "detectors": detectors,
+    }
 
 
-def _tables(name: str, findings: Findings) -> Iterator[Table | Text]:
-    figures = _figures(name, findings)
+def _table(title: str, figures: Figures, columns: Sequence[Column], note: str = "", caught: bool = True) -> Table:
+    shown = [column for column in columns if any(row.get(column.figure) is not None for row in figures.values())]
+    rows = [
+        [kind, *[f"{row['caught']}/{row['attacks']}"] * caught, *(each.cell(row.get(each.figure)) for each in shown)]
+        for kind, row in figures.items()
+    ]
+    return Table(title, ["kind", *["caught"] * caught, *(column.heading for column in shown)], rows, note, MEANINGS)
+
+
+def _tables(name: str, findings: Findings, curves: Mapping[str, Curves]) -> Iterator[Table | Text]:
+    figures, plain = _figures(findings, curves), _plain_figures(findings)
     if clean := figures.pop(CLEAN, None):
         lines = [
             f"{clean['false_alarms']} false alarms in {60 * clean['clean_hours']:.1f} minutes "
@@ -70,16 +80,18 @@ def _tables(name: str, findings: Findings) -> Iterator[Table | Text]:
             lines[0] += f", squared speed error {clean['squared_error_kph2']:.3f} (km/h)^2"
         listed = findings.false_alarms[:LISTED_FALSE_ALARMS]
         lines += [f"  {where} at {event.time:.2f}: {event.reason}" for where, event in listed]
+        if CLEAN in plain:
+            lines.append(f"The plain rule raises {plain.pop(CLEAN)['false_alarms']}.")
         yield Text(f"{name}: unforged driving", "\n".join(lines))
     if figures:
-        columns = [column for column in _COLUMNS if any(row.get(column[0]) is not None for row in figures.values())]
-        rows = [
-            [kind, f"{row['caught']}/{row['attacks']}"]
-            + ["-" if row[key] is None else format(factor * row[key], style) for key, _, factor, style in columns]
-            for kind, row in figures.items()
-        ]
+        for kind, row in figures.items():
+            row["plain_f1"] = plain[kind]["f1"] if kind in plain else None
         threshold = "" if findings.threshold is None else f", alarm above {findings.threshold:.6g}"
-        yield Table(f"{name}: by kind of attack{threshold}", ["kind", "caught", *(each[1] for each in columns)], rows)
+        yield _table(f"{name}: alarms by kind of attack{threshold}", figures, OF_ALARMS)
+        if plain:
+            yield _table(f"{name}: a plain rule on the same steps", plain, OF_ALARMS, findings.plain_rule)
+        if findings.gives_speed:
+            yield _table(f"{name}: flags and speed", figures, OF_SPEED, caught=False)
     if (confusion := _confusion(findings)).any():
         used = np.flatnonzero(confusion.any(0) | confusion.any(1))
         rows = [
@@ -95,28 +107,53 @@ def aligned(header: Sequence[str], rows: Sequence[Sequence[object]]) -> str:
     return "\n".join("  ".join([row[0].ljust(first), *map(str.rjust, row[1:], widths)]) for row in cells)
 
 
+def _wrapped(text: str) -> str:
+    return textwrap.fill(text, WIDTH, subsequent_indent="  ")
+
+
 def to_text(evaluation: Evaluation) -> str:
-    parts = [f"Evaluated on {evaluation.driving}."]
+    parts, headings = [f"Evaluated on {evaluation.driving}."], set[str]()
     for name, findings in evaluation.detectors.items():
-        for part in _tables(name, findings):
+        for part in _tables(name, findings, findings.curves()):
+            if isinstance(part, Text):
+                parts.append(f"{part.title}\n{part.text}")
+                continue
+            headings.update(part.header)
             parts.append(
-                f"{part.title}\n{part.text if isinstance(part, Text) else aligned(part.header, list(part.rows))}"
+                "\n".join(filter(None, (part.title, _wrapped(part.note), aligned(part.header, list(part.rows)))))
             )
-    text = "\n\n".join([*parts, textwrap.fill(" ".join(evaluation.rules), 110)])
-    return printable(text)
+    parts.append("\n".join(f"{heading}: {text}" for heading, text in MEANINGS.items() if heading in headings))
+    parts += [textwrap.fill(" ".join(evaluation.rules), WIDTH), "\n".join(map(_wrapped, evaluation.notes))]
+    return printable("\n\n".join(filter(None, parts)))
+
+
+def _plots(name: str, curves: Mapping[str, Curves]) -> Iterator[Lines]:
+    yield Lines(
+        f"{name}: ROC",
+        "share of other steps above the threshold",
+        "recall",
+        {kind: (each.false_rates, each.recalls) for kind, each in curves.items()},
+        "Each curve follows the raw score through every threshold. Nearer the top left is better.",
+    )
+    yield Lines(
+        f"{name}: Precision and recall",
+        "recall",
+        "precision",
+        {kind: (each.recalls, each.precisions) for kind, each in curves.items()},
+        "Nearer the top right is better.",
+    )
 
 
 def write_report(path: Path, evaluation: Evaluation) -> None:
-    sections: list[Section] = [table for item in evaluation.detectors.items() for table in _tables(*item)]
-    curves = {
-        name if kind == ALL else f"{name}, {kind}": each
-        for name, findings in evaluation.detectors.items()
-        for kind, each in findings.curves.items()
-        if each
-    }
-    if curves:
-        roc = {name: (each.false_rates, each.recalls) for name, each in curves.items()}
-        precision = {name: (each.recalls, each.precisions) for name, each in curves.items()}
-        sections.append(Lines("ROC", "share of other steps above the threshold", "recall", roc))
-        sections.append(Lines("Precision and recall", "recall", "precision", precision))
+    sections: list[Section] = (
+        [Banner("warn", "Not everything was scored", "\n".join(evaluation.notes))] if evaluation.notes else []
+    )
+    overall = {}
+    for name, findings in evaluation.detectors.items():
+        curves = findings.curves()
+        sections += _tables(name, findings, curves)
+        if ALL in curves:
+            overall[name] = curves.pop(ALL)
+        sections += _plots(name, curves) if curves else ()
+    sections += _plots("All attacks", overall) if overall else ()
     write_page(path, f"Evaluation on {evaluation.driving}", [*sections, Text("Rules", " ".join(evaluation.rules))])

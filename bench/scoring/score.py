@@ -7,8 +7,7 @@
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, fields
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -21,116 +20,42 @@ from ..attacks.inject import GAP_S
 from ..attacks.labels import UNKNOWN_KIND, Label
 from ..attacks.lies import Attack
 from ..attacks.plan import LEAST_SHARE, PAPER_KINDS
-from ..attacks.run import Run, Truth, run_attacked, run_engine
+from ..attacks.run import TICK_S, Run, Truth, run_attacked, run_engine
+from ..attacks.victims import Guarded
 from ..series import Series, held
+from .totals import Score
 
 HARMLESS_KPH = 1.5  # honest wheels differ by as much
 BRIEF_S = 0.25
 TAIL_S = 1.0
 _WHOLE_FRAME_KINDS = ("suppress", "flooding")  # they touch every signal of a message
 _LONGEST_SILENCE_S = 600.0  # a longer one is a jump of the clock
-_TICK_S = 2e-6  # logs round their times to a microsecond
+_ROUNDING_S = 2e-6  # logs round their times to a microsecond
 
 RULE = (
     "A step is under attack when its time lies in an attack's span, both ends included. "
     f"An attack is caught when the alarm is on at some step of its span, taken as at least {BRIEF_S:g} s long. "
     f"Steps more than {TAIL_S:g} s after the last attack are clean. A false alarm is one that starts on a clean step; "
-    f"alarms less than {TAIL_S:g} s apart are one. Where attacks may suppress frames, `stale` is an alarm too."
+    f"alarms less than {TAIL_S:g} s apart are one. Where attacks may suppress frames, `stale` is an alarm too. "
+    "Precision, recall and F1 count the steps that are under attack or clean."
 )
 _WHEELS_RULE = (
-    "A row is right when all four flags are. Outside the published kinds, a wheel that is off by less than "
-    f"{HARMLESS_KPH:g} km/h may be flagged or not, an attack counts only if it is larger for {BRIEF_S:g} s, "
-    "and its delay runs from the first frame that is."
+    f"Outside the published kinds, a wheel that is off by less than {HARMLESS_KPH:g} km/h may be flagged or not, "
+    f"an attack on wheels counts only if it is larger for {BRIEF_S:g} s, and its delay runs from the first such frame."
 )
 _SIGNALS_RULE = (
-    "A step is right when the alarm is on under attack and off otherwise. An attack counts only if it adds "
-    f"or drops frames, or moves its signal by {LEAST_SHARE:.0%} of the range seen in the log. "
-    "Its delay runs from its start."
+    f"An attack on another signal counts only if it adds or drops frames, or moves the signal by {LEAST_SHARE:.0%} of "
+    "its range in clean driving. Its delay runs from its start."
 )
+_FRAMES_RULE = f"Every attack on whole frames counts. The steps are the first frame of every {1000 * TICK_S:g} ms."
 
 
-def injected_rule(detector: str) -> str:
-    return _WHEELS_RULE if gives_speed(detector) else _SIGNALS_RULE
-
-
-def _share(part: float, whole: float) -> float | None:
-    return part / whole if whole else None
-
-
-@dataclass
-class Score:
-    """Sums over one run, which add up over several. A figure is None where there is nothing to measure it on."""
-
-    steps: int = 0
-    right_steps: int = 0
-    attacks: int = 0
-    caught: int = 0
-    harmless: int = 0  # attacks too small to count
-    delay_s: float = 0.0
-    named: int = 0  # catches whose first event names a forged signal, and at most one honest one
-    nameable: int = 0
-    attacked_steps: int = 0
-    attacked_alarm_steps: int = 0
-    clean_s: float = 0.0
-    clean_steps: int = 0
-    clean_alarm_steps: int = 0
-    clean_flagged_steps: int = 0
-    false_alarms: int = 0
-    speed_steps: int = 0  # attacked, and with a speed
-    moved_steps: int = 0
-    moved_squares: float = 0.0
-    error_steps: int = 0
-    error_squares: float = 0.0
-    # Wheel rows by true class and by class given, where the forged wheels are known.
-    confusion: np.ndarray = field(default_factory=lambda: np.zeros((16, 16), int))
-
-    def __add__(self, other: "Score") -> "Score":
-        return Score(*(getattr(self, each.name) + getattr(other, each.name) for each in fields(self)))
-
-    @property
-    def accuracy(self) -> float | None:
-        return _share(self.right_steps, self.steps)
-
-    @property
-    def mean_delay_ms(self) -> float | None:
-        return _share(1000 * self.delay_s, self.caught)
-
-    @property
-    def moved_rms_kph(self) -> float | None:
-        """How far the attacks moved the recovered speed from that of the clean run."""
-        return (self.moved_squares / self.moved_steps) ** 0.5 if self.moved_steps else None
-
-    @property
-    def squared_error(self) -> float | None:
-        """The mean over all rows, against the reference speed, in (km/h) squared."""
-        return _share(self.error_squares, self.error_steps)
-
-    def figures(self, wheels: bool = True) -> dict[str, Any]:
-        common = {
-            "steps": self.steps,
-            "accuracy": self.accuracy,
-            "attacks": self.attacks,
-            "caught": self.caught,
-            "harmless": self.harmless,
-            "mean_delay_ms": self.mean_delay_ms,
-            "named_share": _share(self.named, self.nameable),
-            "attacked_alarm_share": _share(self.attacked_alarm_steps, self.attacked_steps),
-            "clean_hours": self.clean_s / 3600,
-            "false_alarms": self.false_alarms,
-            "false_alarms_per_hour": _share(3600 * self.false_alarms, self.clean_s),
-            "clean_alarm_share": _share(self.clean_alarm_steps, self.clean_steps),
-        }
-        of_wheels = {
-            "clean_flagged_share": _share(self.clean_flagged_steps, self.clean_steps),
-            "speed_share": _share(self.speed_steps, self.attacked_steps),
-            "moved_rms_kph": self.moved_rms_kph,
-            "squared_error_kph2": self.squared_error,
-        }
-        return common | of_wheels if wheels else common
+def injected_rule(guarded: Guarded) -> str:
+    return _WHEELS_RULE if guarded.wheels else _SIGNALS_RULE if guarded.specs else _FRAMES_RULE
 
 
 def _steps(times_s: np.ndarray, start_s: float, end_s: float) -> slice:
-    return slice(*np.searchsorted(times_s, (start_s - _TICK_S, end_s + _TICK_S)))
+    return slice(*np.searchsorted(times_s, (start_s - _ROUNDING_S, end_s + _ROUNDING_S)))
 
 
 def within(times_s: np.ndarray, labels: Iterable[Label], tail_s: float = 0.0) -> np.ndarray:
@@ -181,7 +106,8 @@ def score_alarm(
     attacked, clean = within(times_s, labels), ~within(times_s, labels, TAIL_S)
     total = Score(
         steps=len(times_s),
-        right_steps=int((alarm == attacked).sum()),
+        right_steps=(right_steps := int((alarm == attacked).sum())),
+        right_alarm_steps=right_steps,
         attacked_steps=int(attacked.sum()),
         attacked_alarm_steps=int((attacked & alarm).sum()),
         clean_s=float(gaps_s[clean & (gaps_s <= GAP_S)].sum()),
@@ -205,7 +131,10 @@ def score_alarm(
             total.caught += 1
             total.delay_s += max(float(min(alarms_s) - begins_s), 0.0)
             # An alarm that is already on names an earlier attack's signals.
-            if label.signals and events:
+            if label.ids and events and events[0].ids and not (label.signals and events[0].signals):
+                total.nameable += 1
+                total.named += bool(set(label.ids) & set(events[0].ids))
+            elif label.signals and events:
                 names, forged = set(events[0].signals), set(label.signals)
                 total.nameable += 1
                 total.named += bool(names & forged) and (len(names - forged) <= 1 or label.kind in _WHOLE_FRAME_KINDS)
@@ -219,7 +148,7 @@ def _episodes(events: Iterable[Event]) -> list[Label]:
         if event.event == "start":
             opened.setdefault(event.kind, event.time)
         elif event.kind in opened:
-            spans.append(Label(opened.pop(event.kind), event.time - 2 * _TICK_S))
+            spans.append(Label(opened.pop(event.kind), event.time - 2 * _ROUNDING_S))
     return [*spans, *(Label(start_s, np.inf) for start_s in opened.values())]
 
 
@@ -237,7 +166,7 @@ class Steps(NamedTuple):
 
 
 def detector_steps(run: Run, detector: str, truths: Sequence[Truth] = ()) -> Steps:
-    """A detector's verdicts over time. For signals, the run must hold scores."""
+    """A detector's verdicts over time. The run must hold scores, unless it gives the speed."""
     times_s, scores = run.scores[detector]
     if gives_speed(detector):
         return Steps(run.times_s, run.alarm, scores)
@@ -268,7 +197,7 @@ def _true_masks(times_s: np.ndarray, wheels: Sequence[str], truths: Sequence[Tru
             continue
         for target, (at_s, errors) in truth.errors.items():
             if target.wheel is not None and label.kind != "suppress":
-                rows = np.searchsorted(times_s, at_s - _TICK_S)  # a pair of messages is stamped with the later one
+                rows = np.searchsorted(times_s, at_s - _ROUNDING_S)  # a pair of messages is stamped with the later one
                 forged[rows] |= 1 << target.wheel
                 if label.kind not in PAPER_KINDS:
                     either[rows[abs(errors) < HARMLESS_KPH]] |= 1 << target.wheel
@@ -311,7 +240,7 @@ def score(
     total.speed_steps = int(np.isfinite(speed_kph[attacked]).sum())
     if clean:
         usable = scored_steps(clean.times_s)
-        moved_kph = speed_kph - held((clean.times_s[usable], clean.speed_kph[usable]), times_s + _TICK_S)
+        moved_kph = speed_kph - held((clean.times_s[usable], clean.speed_kph[usable]), times_s + _ROUNDING_S)
         total.moved_steps, total.moved_squares = _squares(moved_kph[attacked])
     if reference:
         true_kph = np.interp(times_s, *reference, left=np.nan, right=np.nan)

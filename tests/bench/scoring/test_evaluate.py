@@ -141,6 +141,6 @@ def test_bad_input_gets_one_line(canwarden, folder, monkeypatch, options, conten
     assert message in result.output and result.output.count("\n") == 1
 
 
-@pytest.mark.parametrize("options", [["--labels", "x"], ["x", "--minutes", 1], ["x", "--against", "y"]])
+@pytest.mark.parametrize("options", [["--labels", "x"], ["x", "--scenario", "town"], ["x", "--against", "y"]])
 def test_an_option_that_would_be_ignored_is_refused(canwarden, options):
     assert options[-2] in canwarden("evaluate", "--bundle", SHIPPED_PATH, *options, exit_code=2).output
