@@ -103,7 +103,7 @@ def _rules(board: Board, channels: Sequence[Channel]) -> str:
 
 
 def _diagnosis_units() -> dict[str, str]:
-    command = f"{PROGRAM_PATH} doctor --out {SUMMARY_PATH}/diagnosis.txt"
+    command = f"{PROGRAM_PATH} doctor --out {SUMMARY_PATH}/diagnosis.txt --force"
     return {
         "canwarden-doctor.service": _unit(
             "diagnose this board",

@@ -6,7 +6,16 @@ from typing import Any
 import click
 
 from .list_options import WithLists
-from .options import DETECTOR, PATH, bundle_option, interpreter_option, notice, seed_option
+from .options import (
+    DETECTOR,
+    PATH,
+    bundle_option,
+    claim_outputs,
+    interpreter_option,
+    notice,
+    overwrite_option,
+    seed_option,
+)
 
 
 @click.command("attack", cls=WithLists)
@@ -41,16 +50,16 @@ from .options import DETECTOR, PATH, bundle_option, interpreter_option, notice, 
 @click.option("--json", "as_json", is_flag=True, help="Print the results as JSON.")
 @seed_option
 @interpreter_option
-def command(log: Path | None, bundle_path: Path, as_json: bool, **options: Any) -> None:
+@overwrite_option
+def command(log: Path | None, bundle_path: Path, as_json: bool, force: bool, **options: Any) -> None:
     """Shape attacks against a bundle's INT8 model, on a clean LOG or, for wheels, on simulated driving."""
     import json
 
     from ..edge.bundle import open_bundle
-    from ..firmware_interface.files import refuse_overwriting_inputs
     from ..train.attack_request import AttackRequest, attack
 
     request = AttackRequest(**options)
-    refuse_overwriting_inputs([request.out, request.labels], [log, bundle_path])
+    claim_outputs([request.out, request.labels], [log, bundle_path], force)
     results = attack(open_bundle(bundle_path), log, request, notice)
     if as_json:
         # JSON has no infinity, so an unlimited budget is null.

@@ -152,5 +152,7 @@ def write_bundle(
     except OSError as error:
         raise CanwardenError(f"{path}: cannot write the bundle ({error.strerror}); choose another --out") from error
     finally:
+        if old.exists() and not target.exists():  # stopped between the two renames
+            old.rename(target)
         shutil.rmtree(partial, ignore_errors=True)
     return open_bundle(path)

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from canwarden.edge.bundle import SHIPPED_PATH
+from canwarden.edge.bundle import SHIPPED_PATH, open_bundle, write_bundle
 from canwarden.firmware_interface.errors import CanwardenError
 from canwarden.firmware_interface.files import claimed, replacing
 
@@ -53,6 +53,37 @@ def test_another_file_is_replaced_only_by_force_and_then_is_the_verbs_own(canwar
     canwarden(*arguments)
     assert contents(folder) == after
     assert not list(folder.rglob(".*"))
+
+
+@pytest.mark.parametrize(
+    "arguments",
+    [
+        ("attack", "--bundle", SHIPPED_PATH, "--out"),
+        ("attack", "--bundle", SHIPPED_PATH, "--labels"),
+        ("doctor", "--bundle", SHIPPED_PATH, "--interface", "virtual", "--channel", "none", "--out"),
+        ("record", "--interface", "virtual", "--channel", "none", "--out"),
+        ("init", "--dbc", SHIPPED_PATH / "wheels.dbc", "--force", "--out"),
+        ("train", "wheels", "--force", "--out"),
+        ("quantize", SHIPPED_PATH, "--force", "--out"),
+        ("flash", "--board", "linux-usb", "--bitrate", 500000, "--bundle", SHIPPED_PATH),
+        ("profile", "--bundle", SHIPPED_PATH, "--json"),
+        ("evaluate", "a.log", "--bundle", SHIPPED_PATH, "--report"),
+        ("inject", "a.log", "--bundle", SHIPPED_PATH, "--out"),
+    ],
+    ids=lambda arguments: arguments[0],
+)
+def test_no_verb_takes_a_recording_for_its_output(canwarden, folder, arguments):
+    before = contents(folder)
+    assert canwarden(*arguments, "b.log", exit_code=1).output.startswith("Error: b.log: it ")
+    assert contents(folder) == before
+
+
+def test_a_bundle_outlives_a_stop_while_it_is_replaced(tmp_path, monkeypatch):
+    bundle, rename = open_bundle(shutil.copytree(SHIPPED_PATH, tmp_path / "car")), Path.rename
+    monkeypatch.setattr(Path, "rename", lambda old, new: sys.exit() if old.suffix == ".partial" else rename(old, new))
+    with pytest.raises(SystemExit):
+        write_bundle(bundle.path, bundle.detectors, bundle.files, [], replace=True)
+    assert open_bundle(bundle.path) == bundle and os.listdir(tmp_path) == ["car"]
 
 
 def test_a_result_stays_the_verbs_own_when_moved_but_not_when_edited(canwarden, folder):
