@@ -12,47 +12,46 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-from canwarden.bench.reports.drive import DriveReport
-from canwarden.bench.reports.rows import read_rows
-from canwarden.edge.events import Event
+from canwarden.bench.reports.rows import read_rows, redraw
+from canwarden.edge.trips import event_of
 from canwarden.scan.demo import SECONDS, run_demo
 
 MINUTES = (1, 60, 600)
 FLAGS = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
 
 
-def write(minute: list, minutes: int, page: Path) -> str:
-    report, feeding_s, rows = DriveReport(), 0.0, 0
-    for turn in range(minutes):
-        shift_s = turn * SECONDS
-        items = [
-            item._replace(time=item.time + shift_s) if isinstance(item, Event) else (item[0] + shift_s, *item[1:])
-            for item in minute
-        ]
-        calls = [(report.add_event if isinstance(item, Event) else report.add_row, item) for item in items]
-        rows += sum(not isinstance(item, Event) for item in items)
-        began_s = time.process_time()
-        for add, item in calls:
-            add(item)
-        feeding_s += time.process_time() - began_s
+def write(rows: list, events: list, minutes: int, page: Path) -> str:
+    shifts_s, began_s = [turn * SECONDS for turn in range(minutes)], time.process_time()
+    report = redraw(
+        ((row[0] + shift_s, *row[1:]) for shift_s in shifts_s for row in rows),
+        (event._replace(time=event.time + shift_s) for shift_s in shifts_s for event in events),
+    )
+    feeding_s, count = time.process_time() - began_s, minutes * len(rows)
     began_s = time.process_time()
     report.write(page, "looped")
     writing_s, peak_mb = time.process_time() - began_s, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1e3
     return (
-        f"{minutes:4} min, {rows:,} rows: {1e6 * feeding_s / rows:.2f} us a row, {writing_s:.2f} s to write, "
+        f"{minutes:4} min, {count:,} rows: {1e6 * feeding_s / count:.2f} us a row, {writing_s:.2f} s to write, "
         f"peak {peak_mb:.0f} MB, page {page.stat().st_size / 1e6:.1f} MB"
     )
 
 
-def draw(browser, path: Path) -> str:
-    page = browser.new_page(offline=True)
+def launch(playwright):
+    return playwright.chromium.launch(executable_path=shutil.which("chromium"), args=[*FLAGS.split(), "--disable-sync"])
+
+
+def main_thread_clock(page):
+    """A function that gives the CPU seconds that the page has used."""
     tools = page.context.new_cdp_session(page)
     tools.send("Performance.enable")
+    return lambda: {each["name"]: each["value"] for each in tools.send("Performance.getMetrics")["metrics"]}[
+        "ThreadTime"
+    ]
 
-    def cpu_s() -> float:
-        metrics = tools.send("Performance.getMetrics")["metrics"]
-        return next(metric["value"] for metric in metrics if metric["name"] == "ThreadTime")
 
+def draw(browser, path: Path) -> str:
+    page = browser.new_page(offline=True)
+    cpu_s = main_thread_clock(page)
     page.goto(path.as_uri())
     page.wait_for_selector("body.drawn")
     opened_s = cpu_s()
@@ -65,14 +64,11 @@ def draw(browser, path: Path) -> str:
 def main() -> None:
     with tempfile.TemporaryDirectory() as name, sync_playwright() as playwright:
         run_demo(folder := Path(name))
-        events = [Event(**json.loads(line)) for line in (folder / "events.jsonl").read_text().splitlines()]
-        minute = sorted([*read_rows(folder / "drive.csv"), *events], key=lambda item: item[0])
-        browser = playwright.chromium.launch(
-            executable_path=shutil.which("chromium"), args=[*FLAGS.split(), "--disable-sync"]
-        )
+        events = [event_of(json.loads(line)) for line in (folder / "events.jsonl").read_text().splitlines()]
+        rows, browser = list(read_rows(folder / "drive.csv")), launch(playwright)
         print("All times are CPU times; the browser's are of the page's main thread.")
         for minutes in MINUTES:
-            print(write(minute, minutes, folder / "looped.html"), draw(browser, folder / "looped.html"), sep=", ")
+            print(write(rows, events, minutes, folder / "looped.html"), draw(browser, folder / "looped.html"), sep=", ")
 
 
 if __name__ == "__main__":

@@ -81,6 +81,7 @@ class Detector:
     def misses(self) -> Iterable[str]:
         """Likewise, those that it does not see."""
         return []
+
     def watch(self, frames: Iterable[Frame], handlers: Mapping[int, Handler]) -> None:
         """Check each frame, then pass it to its handler if it has one. The loop is the detector's own, for speed."""
         raise NotImplementedError

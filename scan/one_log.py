@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import ExitStack
+from itertools import takewhile
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
@@ -67,28 +68,38 @@ class _Scan:
 
     def read(self, stretch: Stretch) -> None:
         block, timeline = stretch.block, self.timeline
-        newly_heard = any(not each.keys or not each.keys.isdisjoint(block.keys) for each in self.unheard.values())
-        if not newly_heard and block.reached_s is not None and timeline.reach_steadily(block.times_s, block.reached_s):
-            self.engine.feed_all(stretch.frames())
-        else:
-            self._read_closely(stretch.frames(), stretch.traffic_s())
+        # Frames of other ids are parsed only where the wanted ones leave it open whether the bus went on.
+        if block.reached_s is None or not timeline.reach_steadily([*block.times_s, block.reached_s]):
+            traffic_s = stretch.traffic_s()
+            if traffic_s and timeline.first_s is None:
+                timeline.reach(traffic_s[0])
+            if not timeline.reach_steadily(traffic_s):
+                return self._read_closely(stretch.frames(), traffic_s)
+        if any(not each.keys or not each.keys.isdisjoint(block.keys) for each in self.unheard.values()):
+            self._hear(stretch.frames())
+        self.engine.feed_all(stretch.frames())
         self.take_rows()
 
-    def _read_closely(self, frames: Iterable[Frame], traffic_s: Iterable[float]) -> None:
-        """Follow the clock through frames of every id, to tell a message that stopped from a bus that slept."""
-        traffic_s = iter(traffic_s)
-        for time_s, key, payload in frames:
-            for other_s in traffic_s:
-                if other_s == time_s:
-                    break
-                self._reach(other_s)
-            self._reach(time_s)
+    def _hear(self, frames: Iterable[Frame]) -> None:
+        for time_s, key, _ in frames:
             for name in [name for name, each in self.unheard.items() if not each.keys or key in each.keys]:
                 del self.unheard[name]
-                self.findings.heard(name)
-            self.engine.feed(time_s, key, payload)
+                self.findings.heard(name, time_s)
+            if not self.unheard:
+                break
+
+    def _read_closely(self, frames: Iterable[Frame], traffic_s: Iterable[float]) -> None:
+        """Follow the clock frame by frame, through holes and steps."""
+        traffic_s = iter(traffic_s)
+        for frame in frames:
+            for other_s in takewhile(frame[0].__ne__, traffic_s):
+                self._reach(other_s)
+            self._reach(frame[0])
+            self._hear([frame])
+            self.engine.feed(*frame)
         for other_s in traffic_s:
             self._reach(other_s)
+        self.take_rows()
 
     def _reach(self, time_s: float) -> None:
         if self.timeline.steps_at(time_s):

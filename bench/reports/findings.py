@@ -61,10 +61,10 @@ class Findings:
         self._missed: list[tuple[float, float, str]] = []
         self._fresh_s = 0.0  # of the last row with speeds
 
-    def heard(self, detector: str) -> None:
-        """The frame just reached is the first that this detector guards."""
+    def heard(self, detector: str, time_s: float) -> None:
+        """The first frame that this detector guards came at this time."""
         if detector != self._gives_rows:  # its rows tell better
-            self._resume(detector, self.timeline.end_s)
+            self._resume(detector, self.timeline.locate(time_s))
 
     def _resume(self, detector: str, axis_s: float) -> None:
         if detector in self._waiting:
@@ -75,12 +75,18 @@ class Findings:
             return
         stale_before, locate = self.states["stale"], self.timeline.locate
         self.states.update(map(itemgetter(1), rows))
+        self._expect_row(locate(rows[0][0]))
         for row in rows if self.states["stale"] > stale_before else (rows[0], rows[-1]):
             if row[1] == "stale":
                 self._waiting.setdefault(self._gives_rows, self._fresh_s)
             else:
                 self._fresh_s = locate(row[0])
                 self._resume(self._gives_rows, self._fresh_s)
+
+    def _expect_row(self, axis_s: float) -> None:
+        """No stale row tells of an outage that began as the clock stepped back."""
+        if self._gives_rows and axis_s - self._fresh_s > OUTAGE_S:
+            self._waiting.setdefault(self._gives_rows, self._fresh_s)
 
     def add_event(self, event: Event) -> None:
         axis_s = self.timeline.locate(event.time)
@@ -105,6 +111,7 @@ class Findings:
         timeline = self.timeline
         for span in self._open[:]:
             self._close(span, timeline.end_s)
+        self._expect_row(timeline.end_s)
         for detector in list(self._waiting):
             self._resume(detector, timeline.end_s)
         self.spans.sort(key=lambda span: span.start_s)

@@ -1,8 +1,10 @@
 """One steady time axis for a whole log, whatever its clock does."""
 
 from bisect import bisect_right
-from collections.abc import Sequence
-from operator import itemgetter, sub
+from operator import itemgetter
+
+import numpy as np
+from numpy.typing import ArrayLike
 
 # A step back, or a leap beyond this, is taken for the clock being set (or a car parked), and takes no time on the axis.
 LEAP_S = 3600.0
@@ -41,16 +43,15 @@ class Timeline:
                 self.holes.append((self.end_s, time_s + self.offset_s))
             self.last_s, self.end_s = time_s, time_s + self.offset_s
 
-    def reach_steadily(self, times_s: Sequence[float], reached_s: float) -> bool:
-        """Take `times_s` and then `reached_s` all at once, and return True, if they have no hole and no step."""
+    def reach_steadily(self, times_s: ArrayLike) -> bool:
+        """Take these timestamps all at once and return True, if they go on from the last with no hole and no step."""
         if self.first_s is None:
             return False
-        if not 0 <= reached_s - self.last_s <= HOLE_S:
-            intervals_s = list(map(sub, (*times_s, reached_s), (self.last_s, *times_s)))
-            if not (min(intervals_s) >= -DISORDER_S and max(intervals_s) <= HOLE_S):
-                return False
-        if reached_s > self.last_s:
-            self.last_s, self.end_s = reached_s, reached_s + self.offset_s
+        latest_s = np.maximum.accumulate(times_s := np.append(self.last_s, times_s))
+        if np.diff(latest_s).max(initial=0) > HOLE_S or (latest_s - times_s).max() > DISORDER_S:
+            return False
+        self.last_s = float(latest_s[-1])
+        self.end_s = max(self.end_s, self.last_s + self.offset_s)
         return True
 
     def locate(self, time_s: float) -> float:

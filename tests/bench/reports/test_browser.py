@@ -14,6 +14,7 @@ from canwarden.edge.events import Event
 
 FLAGS = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"
 NAME = """</script><b>R&amp;D</b> <a href="x">"é"</a><!--"""
+PHONE = {"viewport": {"width": 375, "height": 700}, "is_mobile": True, "has_touch": True}
 PLOT = "document.querySelector('.plot')"
 
 
@@ -27,9 +28,10 @@ def browser():
 
 
 @pytest.fixture
-def open_page(browser):
+def open_page(browser, request):
     """Opens a file. Any script error, refused request or request for another file fails the test."""
-    page, trouble = browser.new_page(offline=True, viewport={"width": 1200, "height": 900}), []
+    screen = getattr(request, "param", {"viewport": {"width": 1200, "height": 900}})
+    page, trouble = browser.new_page(offline=True, **screen), []
     page.on("pageerror", lambda error: trouble.append(error))
     page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
     page.on("request", lambda request: request.is_navigation_request() or trouble.append(request.url))
@@ -85,11 +87,13 @@ def test_the_whole_drive_shows_spikes_and_shades_the_alarm(open_page, long_drive
 
 def test_an_event_jumps_to_every_update_round_it(open_page, long_drive):
     page = open_page(long_drive)
-    page.get_by_role("button", name="1499.99 s").click()
+    page.locator("td[data-label=Reason]").click()  # anywhere in its row
     assert view(page) == pytest.approx([1498, 1505], abs=0.02)
     times_s, speeds_kph = trace(page, "front left")
     assert np.diff(times_s) == pytest.approx(0.01, abs=1e-4)
     assert np.count_nonzero(speeds_kph - trace(page, "recovered speed")[1] > 10) == 300
+    outline_kph, recovered_kph = trace(page, "range")[1], trace(page, "recovered speed")[1]
+    assert outline_kph[:-1] == pytest.approx(np.r_[recovered_kph + 2, recovered_kph[::-1] - 1], abs=1e-3)
 
 
 def test_dragging_zooms_and_a_double_click_goes_back(open_page, long_drive):
@@ -116,6 +120,26 @@ def test_events_without_rows_make_a_timeline(open_page, tmp_path):
     assert page.locator(".stacked td:nth-child(2)").all_text_contents() == ["4.00 s", "to the end"]
     page.get_by_role("button", name="60.00 s").click()
     assert view(page) == [58, 62]
+
+
+def test_a_drive_with_no_events_has_its_time_axis_at_the_bottom(open_page, tmp_path):
+    redraw([(tick / 100, "ok", 0, *[50.0] * 7) for tick in range(200)], []).write(tmp_path / "r.html", "clean")
+    page = open_page(tmp_path / "r.html")
+    assert page.locator(".xtick").first.bounding_box()["y"] > page.locator(".y4tick").last.bounding_box()["y"]
+
+
+@pytest.mark.parametrize("open_page", [PHONE], indirect=True)
+def test_a_phone_shows_which_wheel_lied_and_scrolls_by_a_swipe_on_the_plot(open_page, tmp_path):
+    lie = Event(1, "start", "attack", "wheels", ("WHEEL_SPEEDS_FRONT.WHEEL_SPEED_FRONT_LEFT",), "it jumped " * 20)
+    redraw([(tick / 100, "ok", 0, *[50.0] * 7) for tick in range(200)], [lie]).write(tmp_path / "r.html", "lie")
+    page = open_page(tmp_path / "r.html")
+    cell, plot = page.locator("td[data-label=Signals]").bounding_box(), page.locator(".plot").bounding_box()
+    assert cell["x"] + cell["width"] <= page.evaluate("document.documentElement.scrollWidth") == 375
+    touch = page.context.new_cdp_session(page)
+    for kind, up in ("touchStart", 0), ("touchMove", 40), ("touchMove", 80), ("touchMove", 120):
+        touch.send("Input.dispatchTouchEvent", {"type": kind, "touchPoints": [{"x": 220, "y": plot["y"] + 250 - up}]})
+    touch.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+    page.wait_for_function("() => scrollY > 50")
 
 
 def test_names_stay_text_in_every_section(open_page, tmp_path):

@@ -1,6 +1,5 @@
 """`report` on what a real monitor leaves behind when it is killed in an alarm."""
 
-import html
 import json
 import random
 import re
@@ -11,6 +10,7 @@ import sys
 from urllib.parse import unquote
 
 import pytest
+from report_pages import table
 
 from canwarden.bench.reports.rows import read_rows
 from canwarden.edge.bundle import SHIPPED_PATH
@@ -80,13 +80,6 @@ def report(canwarden, tmp_path):
         return output, (tmp_path / "page.html").read_text("utf-8").partition("</main>")[0]
 
     return run
-
-
-def table(page, title):
-    section = page.partition(f"<h2>{title}</h2>")[2].partition("</section>")[0]
-    rows = [re.findall(r"<t[dh][^>]*>(.*?)</t[dh]>", row) for row in section.split("<tr>")[1:]]
-    header, *rows = [[html.unescape(re.sub("<.*?>", "", cell)) for cell in row] for row in rows] or [[]]
-    return [dict(zip(header, row)) for row in rows]
 
 
 def test_every_killed_trip_shows_with_its_open_alarm_and_clip(report, trips, tmp_path):
