@@ -16,7 +16,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from ..errors import CanwardenError
-from ..frames import EXTENDED_FLAG, Frame
+from ..frames import Frame, key_masks
 from .batch import SLOTS, BatchReader
 from .clock import uptime_s
 from .link import ACK_HINT, CannotListenOnly, Link, LinkDown, LinkRequest
@@ -128,10 +128,9 @@ class SocketLink(Link):
     def __init__(self, request: LinkRequest, counts: Counter[str], state: LinkState) -> None:
         super().__init__(request, counts)
         self.state, self.bitrate = state, state.bitrate
-        mask = ID_MASK | EXTENDED_FLAG | REMOTE_FLAG
-        keys = sorted(request.keys)[:MAX_FILTERS]
-        ours = [word for key in keys for word in (key, mask)]
-        others = [word for key in keys for word in (key | INVERSE_FILTER, mask)]
+        filters = key_masks(set(request.keys))[:MAX_FILTERS]  # any more arrive with the others
+        ours = [word for key, mask in filters for word in (key, mask | REMOTE_FLAG)]
+        others = [word for key, mask in filters for word in (key | INVERSE_FILTER, mask | REMOTE_FLAG)]
         self._ours = _open_socket(self.name, ours, {})
         # Our own sends leave by this socket, which therefore never receives them.
         self._others = _open_socket(self.name, others or [0, 0], {RAW_JOIN_FILTERS: bool(others)})
