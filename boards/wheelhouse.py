@@ -22,7 +22,7 @@ from ..firmware_interface.errors import CanwardenError
 
 PACKAGE_PATH = Path(__file__).parent.parent
 # An editable install's package folder is the whole checkout, so name what belongs to the package.
-PACKAGE_PARTS = ("__init__.py", "__main__.py", "py.typed")
+PACKAGE_PARTS = ("__init__.py", "__main__.py", "py.typed", "requirements.lock")
 HOST_ONLY = ("plotly", "pyyaml")  # for writing reports and flashing cards
 OLDEST_GLIBC_MINOR, NEWEST_GLIBC_MINOR = 17, 31  # JetPack 6, the oldest system that we name, has 2.35
 
@@ -85,6 +85,13 @@ def _for_target(requirements: Iterable[Requirement], cpu: str, python: str) -> d
     return wanted
 
 
+def tested_versions(cpu: str, python: str) -> list[str]:
+    """The lock file's pins for this board. A newer wheel may not even load: LiteRT's need more glibc than they say."""
+    lines = (PACKAGE_PATH / "requirements.lock").read_text(encoding="utf-8").splitlines()
+    pins = _for_target((Requirement(line) for line in lines if line[:1].isalnum()), cpu, python)
+    return [text for texts in pins.values() for text in texts]
+
+
 def _requirements_of(wheel_path: Path) -> list[Requirement]:
     with zipfile.ZipFile(wheel_path) as wheel:
         name = next(name for name in wheel.namelist() if re.fullmatch(r"[^/]+\.dist-info/METADATA", name))
@@ -111,6 +118,8 @@ def _download(wanted: dict[str, list[str]], cpu: str, python: str, folder: Path,
     tags = ["manylinux2014", *(f"manylinux_2_{n}" for n in range(OLDEST_GLIBC_MINOR, NEWEST_GLIBC_MINOR + 1))]
     command = [pip_python, "-m", "pip", "download", "--quiet", "--no-input", "--retries=2", "--only-binary=:all:"]
     command += [f"--dest={folder}", f"--python-version={python}", *(f"--platform={tag}_{cpu}" for tag in tags)]
+    (constraints := folder.with_name("tested.txt")).write_text("\n".join(tested_versions(cpu, python)))
+    command += ["--constraint", str(constraints)]
     while True:
         _python(
             command + [text for texts in wanted.values() for text in texts],
@@ -131,7 +140,10 @@ def _download(wanted: dict[str, list[str]], cpu: str, python: str, folder: Path,
 def dependency_wheels(cpu: str, python: str, notice: Callable[[str], object]) -> list[Path]:
     """Every other wheel, and pip, which a board may lack. Cached, so that later cards are made alike and offline."""
     wanted = _for_target([*_board_requirements(), Requirement("pip")], cpu, python)
-    key = hashlib.sha256(repr((distribution("canwarden").version, sorted(wanted.items()))).encode()).hexdigest()[:12]
+    pins = tested_versions(cpu, python)
+    if not pins:
+        notice(f"canwarden has not been tested on Python {python}, so the board gets the newest packages.")
+    key = hashlib.sha256(repr((sorted(wanted.items()), pins)).encode()).hexdigest()[:12]
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "canwarden"
     folder = cache / f"{cpu}-{python}-{key}"
     if not any(folder.glob("*.whl")):
