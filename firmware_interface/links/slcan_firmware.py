@@ -51,7 +51,7 @@ class Firmware:
         clock = re.search(r"Clock: (\d+)", self.version)
         if not (self.is_canable_2_5 and clock):
             raise CanwardenError(
-                f"{settings.channel}: its firmware has fixed sample points; leave them out, or use CANable 2.5 firmware"
+                f"{settings.channel}: over slcan, only CANable 2.5 firmware is given sample points; leave them out"
             )
         timing = bit_timing(settings, int(clock[1]) * 1_000_000, fd=bool(settings.data_bitrate))
         phases = {b"s": "nom_", b"y": "data_"} if isinstance(timing, can.BitTimingFd) else {b"s": ""}

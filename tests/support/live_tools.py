@@ -165,7 +165,7 @@ FIRMWARES = {
         has_m1=True,
         m1_holds=True,
     ),
-    # README.md of WeActStudio/WeActStudio.USB2CANFDV1; its source is not public
+    # Source/App/slcan.c and Source/Bsp/can.c of WeActStudio/WeActStudio.USB2CANFDV1.SLCAN_Firmware
     "weact": Dialect(b"WeAct Studio V1.0.0.6_00000000", has_m1=True, m1_holds=True),
     "lawicel": Dialect(b"V1013", has_l=True),
     # Made up, for firmware that we have not met.

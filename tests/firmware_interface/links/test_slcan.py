@@ -126,7 +126,7 @@ def test_an_adapter_that_answers_nothing_is_taken_as_silent_only_if_its_frames_s
         ("lawicel", {"bitrate": 750_000}, "has 800000 bit/s in place of 750000"),
         ("stock canable", {"bitrate": 800_000}, "has 750000 bit/s in place of 800000"),
         ("weact", {"data_bitrate": 2_000_000}, [b"S6", b"Y2"]),
-        ("weact", {"sample_point": 0.8}, "fixed sample points"),
+        ("weact", {"sample_point": 0.8}, "only CANable 2.5 firmware"),
         # 160 MHz / 4 / (1 + 63 + 16) is 500 kbit/s at 80%, and 160 MHz / 4 / (1 + 13 + 6) is 2 Mbit/s at 70%.
         ("canable 2.5", {"data_bitrate": 2_000_000, "data_sample_point": 0.7}, [b"s4,63,16,16", b"y4,13,6,6"]),
     ],
