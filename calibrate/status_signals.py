@@ -9,6 +9,7 @@ from ..edge.wheels.config import Counter
 from ..firmware_interface.dbc import Dbc
 from ..firmware_interface.signals import SignalSpec
 from ..firmware_interface.wheel_names import Wheels, corner_sets, own_name, phrase
+from .counters import find_cycle
 from .recording import GAP_S, Updates, sampled
 
 _COUNTER = re.compile(r"counter|\bcnt|\bctr|alive|roll|zaehler|\bbz\b|\bseq|msg count")
@@ -16,7 +17,6 @@ _NOT_A_COUNTER = re.compile(r"check|chk|crc|\bcs\b|sum|puls|tick|encoder|\bodo|\
 _FAULT = re.compile(r"fault|falt|\bflt|err|fail|invalid|fehler|defe[ck]t|ef$")
 _HEALTH = re.compile(r"valid|qual|\b(v|q|qf|qbit|ok)\b")
 _NOT_HEALTH = re.compile(r"\bdir|richt|moving|puls")
-MAX_LOST_FRAMES = 8
 
 
 def neighbours(dbc: Dbc, wheels: Wheels) -> list[SignalSpec]:
@@ -34,20 +34,13 @@ def _counter(spec: SignalSpec, series: Series, clean: Updates) -> Counter | None
     pairs = trusted[1:] & trusted[:-1] & (np.diff(times_s) < GAP_S)
     if pairs.sum() < 100:
         return None
-    # Some counters skip their top value, which then means "invalid".
-    modulus = (1 << spec.bits) - int(raws.max() < spec.raw_range[1] and len(np.unique(raws)) == spec.raw_range[1])
-    steps = np.diff(raws)[pairs].astype(int) % modulus
-    step = int(np.bincount(steps).argmax())
-    after_losses = {step * frames % modulus for frames in range(1, MAX_LOST_FRAMES + 2)} - {0}
-    wrapped = len(np.unique(raws)) * np.gcd(step, modulus) >= modulus
-    if not step or not wrapped or np.mean(steps == step) < 0.6 or (steps == 0).mean() > 0.001:
-        return None
-    if np.isin(steps, list(after_losses)).mean() < 0.995:
+    cycle = find_cycle(raws, pairs)
+    if not cycle or not cycle.counts_every_frame or cycle.modulus < spec.raw_range[1]:
         return None
     # At one speed, a pulse count or a checksum can also step evenly.
-    if np.ptp(clean.speed_kph) < 10 and not (_COUNTER.search(name) and step == 1):
+    if np.ptp(clean.speed_kph) < 10 and not (_COUNTER.search(name) and cycle.step == 1):
         return None
-    return Counter(spec=spec, step=step, modulus=modulus)
+    return Counter(spec=spec, step=cycle.step, modulus=cycle.modulus)
 
 
 def find_counters(specs: list[SignalSpec], raws: dict[str, Series], clean: Updates) -> tuple[Counter, ...]:

@@ -10,8 +10,9 @@ from ...firmware_interface.signals import SignalSpec, compile_decoder
 from ..bundle import Bundle
 from ..detector import Detector, Handler, Sinks
 from ..events import Episode
+from ..frame_checks import frames_ahead
 from .config import MessageRate, SignalConfig
-from .rules import RuleWatch, frames_ahead
+from .rules import RuleWatch
 from .scorer import SignalScorer
 
 WARMUP_S = 0.5

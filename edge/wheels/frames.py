@@ -1,12 +1,11 @@
 """From wheel frames to updates of four speeds, and the checks that need frames rather than speeds."""
 
 from collections.abc import Callable
-from math import gcd
 from typing import Any
 
 from ...firmware_interface.signals import SignalSpec, compile_decoder
-from ..clamp import clamp
 from ..detector import Handler, chained
+from ..frame_checks import RATE_SLACK, CountingRule, Strikes, frames_ahead
 from .config import Counter, WheelConfig
 
 # (time_s, mask of wheels whose sensor reports a fault, fl, fr, rl, rr in km/h as received)
@@ -15,7 +14,7 @@ Update = Callable[[float, int, float, float, float, float], object]
 RATE_LIMIT = 1.6  # of the usual rate: above what a lossy logger hides, below a forged frame for each true one
 BURST_S = 0.4  # a driver may hold back frames for this long and then deliver them at once
 SURPLUS_FRAMES = 8
-REPEATED_COUNTS = 4
+REPEATED_COUNTS = 3  # one damaged frame makes two
 
 
 def _invalid_raws(spec: SignalSpec, kph_per_unit: float) -> frozenset[int]:
@@ -32,9 +31,7 @@ class WheelMessage:
         self.wheels, self.places = wheels, [(wheel, place) for place, wheel in enumerate(wheels)]
         self.mask = sum(1 << wheel for wheel in wheels)
         self.counter: Counter | None = next((one for one in config.counters if one.spec.key == key), None)
-        step, self.modulus = (self.counter.step, self.counter.modulus) if self.counter else (0, 1)
-        # In a short cycle, one step back is also a few lost frames.
-        self.steps_back = (0, step % self.modulus) if self.modulus > 4 * gcd(step, self.modulus) else (0,)
+        self.counting = CountingRule(self.counter.modulus, [self.counter.step]) if self.counter else None
         self.lead_s = 0.0  # the usual time since the wheel frame before
         self.restart()
 
@@ -42,25 +39,26 @@ class WheelMessage:
         self.frames = 0
         self.surplus = float("-inf")
         self.last_count: int | None = None
-        self.repeats = 0.0
+        self.repeats = Strikes(REPEATED_COUNTS)
 
     def count(self, value: int) -> None:
         """A skipped count is a lost frame. A count that stands still or steps back means a second sender."""
-        if self.last_count is not None and (self.last_count - value) % self.modulus in self.steps_back:
-            self.repeats = min(self.repeats + 1, REPEATED_COUNTS + 0.5)
-        elif self.repeats:
-            self.repeats = max(self.repeats - 0.2, 0)
+        if self.last_count is not None and self.counting:
+            self.repeats.add(self.counting.broken(self.last_count, value))
         self.last_count = value
 
     def added_frames(self, elapsed_s: float, period_s: float | None) -> str | None:
         """Why frames seem to have been added since the last call, if they do."""
         frames, self.frames = self.frames, 0
         if period_s:
-            surplus = self.surplus + frames - RATE_LIMIT * elapsed_s / period_s
-            self.surplus = clamp(surplus, -BURST_S / period_s, SURPLUS_FRAMES + 4)
+            # The period is taken as shorter than it is, to allow RATE_LIMIT in place of the usual slack.
+            surplus = frames_ahead(
+                self.surplus, elapsed_s, period_s * RATE_SLACK / RATE_LIMIT, frames, BURST_S / period_s
+            )
+            self.surplus = min(surplus, SURPLUS_FRAMES + 4)
             if self.surplus > SURPLUS_FRAMES:
                 return f"rate: received over {RATE_LIMIT / period_s:.0f} frames a second, expected {1 / period_s:.0f}"
-        if self.repeats >= REPEATED_COUNTS - 1 and self.counter:
+        if self.repeats.too_many and self.counter:
             return f"counter: received {self.last_count} again or out of turn, expected steps of {self.counter.step}"
         return None
 

@@ -9,9 +9,11 @@ from typing import NamedTuple
 import numpy as np
 
 from ...bench.series import Series, held, read_raw_series
+from ...calibrate.counters import find_cycle
+from ...edge.checksums import FOLDS
 from ...edge.signals.config import FrameRule
 from ...edge.signals.detector import frame_of
-from ...edge.signals.rules import FOLDS, fold
+from ...edge.signals.rules import fold
 from ...firmware_interface.dbc import Dbc, words
 from ...firmware_interface.frames import Frame
 from ...firmware_interface.signals import SignalSpec, compile_decoder
@@ -57,15 +59,6 @@ def _plain_name(spec: SignalSpec) -> str:
     return " ".join(words(spec.name.partition(".")[2]))
 
 
-def _counter_steps(raws: np.ndarray) -> tuple[int, np.ndarray] | None:
-    """Its modulus and its steps, if the signal only ever goes round one way."""
-    modulus, changes = int(np.ptp(raws)) + 1, np.diff(raws)
-    moves = changes[changes != 0]
-    if modulus < 3 or len(moves) < 10 or np.count_nonzero(moves < -modulus / 2) < 3:
-        return None
-    return (modulus, changes % modulus) if np.mean(moves % modulus < modulus / 2) > 0.97 else None
-
-
 def _is_checksum(spec: SignalSpec, raws: np.ndarray) -> bool:
     if _CHECKSUM_NAME.search(_plain_name(spec)):
         return True
@@ -92,12 +85,10 @@ def why_not_a_measurement(spec: SignalSpec, found: Survey) -> tuple[str, FrameRu
         return "often without a reading", None
     if not np.ptp(valid) or not spec.scale:
         return "constant", None
-    if not _CHECKSUM_NAME.search(_plain_name(spec)) and (counter := _counter_steps(valid)):
-        steps, counts = np.unique(counter[1], return_counts=True)
-        usual = counts > 0.05 * counts.sum()
-        if counts[usual].sum() < 0.98 * counts.sum() or usual.sum() > 2:
-            return "a counter", None
-        return "a counter", FrameRule(spec=spec, modulus=counter[0], allowed=tuple(map(int, steps[usual])))
+    cycle = None if _CHECKSUM_NAME.search(_plain_name(spec)) else find_cycle(valid, least_wraps=3)
+    if cycle and cycle.modulus >= 3:
+        steps = cycle.usual_steps
+        return "a counter", FrameRule(spec=spec, modulus=cycle.modulus, allowed=steps) if steps else None
     if _is_checksum(spec, valid):
         return "a checksum", _checksum_rule(spec, found.payloads[spec.key])
     moves = np.sign(np.diff(valid))

@@ -2,15 +2,14 @@
 
 import io
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
 from ...bench.series import Series, held, read_series
+from ...edge.frame_checks import most_ahead
 from ...edge.signals.config import MessageRate
 from ...edge.signals.detector import CLOCK_STEP_S
-from ...edge.signals.rules import frames_ahead
 from ...firmware_interface.errors import CanwardenError
 from ...firmware_interface.frames import Frame
 from .choice import Choice
@@ -82,10 +81,8 @@ def _rate(key: int, times_s: np.ndarray) -> MessageRate:
     gaps_s = _routine_gaps_s(times_s)
     # Some messages speed up when the car moves, so the rate is that of the busiest stretch.
     period_s = max(float(min(part.mean() for part in np.array_split(gaps_s, max(len(gaps_s) // 500, 1)))), 1e-4)
-    ahead = accumulate(
-        np.diff(times_s).tolist(), lambda so_far, gap_s: frames_ahead(so_far, gap_s, period_s), initial=0.0
-    )
-    return MessageRate(key=key, period_s=round(period_s, 6), burst_frames=round(1.5 * max(ahead) + 6, 1))
+    ahead = most_ahead(np.diff(times_s).tolist(), period_s)
+    return MessageRate(key=key, period_s=round(period_s, 6), burst_frames=round(1.5 * ahead + 6, 1))
 
 
 def _ticks(series: Sequence[Series], timeouts_s: Sequence[float], tick_s: float) -> tuple[np.ndarray, np.ndarray]:

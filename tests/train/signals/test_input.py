@@ -8,7 +8,8 @@ from hypothesis import strategies as st
 
 from canwarden.bench.series import read_series
 from canwarden.bench.sim.drive import DBC_PATH, simulate_drive
-from canwarden.edge.signals.rules import RuleWatch, frames_ahead
+from canwarden.edge.frame_checks import frames_ahead
+from canwarden.edge.signals.rules import RuleWatch
 from canwarden.firmware_interface.dbc import load_dbc
 from canwarden.firmware_interface.logs.decoded_csv import decoded_signals
 from canwarden.firmware_interface.logs.reader import read_log, write_log
