@@ -19,7 +19,12 @@ from .options import PATH, claim_outputs, interpreter_option, notice, overwrite_
 @click.option("--second-bitrate", type=RATE, help="The second adapter's bit rate. [default: --bitrate]")
 @publish_id_option
 @click.option(
-    "--attack", "--kind", "kinds", multiple=True, metavar="KIND", help="Repeatable. [default: offset, majority, zero]"
+    "--attack",
+    "--kind",
+    "kinds",
+    multiple=True,
+    metavar="KIND",
+    help="A kind that inject has. Repeatable. [default: a few plain ones]",
 )
 @click.option("--seconds", type=DRIVE_SECONDS, help="Length of the drive. [default: all of LOG, or 30]")
 @click.option("--max-lost", type=click.IntRange(min=0), default=0, help="Updates that may go without a verdict.")
@@ -56,9 +61,10 @@ def command(
 
     With no --channel it needs no hardware, and uses python-can's virtual bus. It exits 1 if a check fails.
     """
-    from ..bench.rig.bench_test import DEFAULT_KINDS, Limits, choose_wiring, run_bench
+    from ..bench.rig.bench_test import choose_wiring, run_bench
+    from ..bench.rig.bench_test_checks import Limits
     from ..bench.rig.bench_test_output import result_text, write_junit, write_report
-    from ..bench.rig.replay_drive import choose_attacks, choose_drive
+    from ..bench.rig.replay_drive import choose_attacks, choose_drive, kinds_to_test
     from ..edge.bundle import SHIPPED_PATH, open_bundle
     from ..edge.live.notify import stop_signals
     from ..edge.live.service import favour_latency
@@ -77,7 +83,7 @@ def command(
     wiring = wiring._replace(verdict_key=parse_key(publish_id), allow_busy=allow_busy_bus)
     bundle = open_bundle(bundle_path or SHIPPED_PATH)
     source = choose_drive(log, bundle, seconds, seed, log_channel, notice)
-    attacks = choose_attacks(source, bundle, kinds or DEFAULT_KINDS, seed)
+    attacks = choose_attacks(source, bundle, kinds_to_test(bundle, kinds), seed)
     notice(f"Sending {source.name} with {len(attacks)} attacks on {wiring.sender.interface} {wiring.sender.channel}.")
     favour_latency()
     with stop_signals() as stop:

@@ -65,6 +65,14 @@ class Pipeline:
         scores = None if any(map(gives_speed, bundle.detectors)) else lambda *_: add_verdict(None)
         sinks = Sinks(row=probe("output", on_row), event=probe("output", on_event), scores=scores, probe=probe)
         self.engine = Engine(bundle, sinks, interpreter)
+        self._feed = (
+            self._feed_as_update if self.engine.detectors[self.engine.main].sees_every_frame else self.engine.feed
+        )
+
+    def _feed_as_update(self, time_s: float, key: int, payload: bytes) -> None:
+        """A detector that judges every frame has no other steps."""
+        self.engine.feed(time_s, key, payload)
+        self.verdicts.append(None)
 
     def _keep_score(self) -> None:
         for row in self.verdicts:
@@ -77,7 +85,7 @@ class Pipeline:
     def time_part(self, frames: Iterable[Frame], **how: Any) -> Timing:
         """Time some frames of a drive that goes on afterwards."""
         with frozen_heap():
-            return time_updates(self.engine.feed, self.verdicts, frames, between=self._keep_score, **how)
+            return time_updates(self._feed, self.verdicts, frames, between=self._keep_score, **how)
 
     def time(self, frames: Iterable[Frame], **how: Any) -> Timing:
         with closing(self.file):

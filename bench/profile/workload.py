@@ -1,6 +1,6 @@
 """The frames that a profile times: a log or a simulated drive, with attacks in it so that accuracy can be shown."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
@@ -10,7 +10,10 @@ from ...edge.wheels.config import WheelConfig
 from ...firmware_interface.errors import CanwardenError
 from ...firmware_interface.frames import Frame
 from ...firmware_interface.logs.reader import read_log
-from ..attacks.inject import Attack, plan_attacks, signal_target, survey, wheel_targets
+from ..attacks.inject import AnyAttack, wheel_targets
+from ..attacks.mend import Rules, mended
+from ..attacks.sources import Source
+from ..attacks.victims import find_victims, guarded_by
 from ..sim.drive import simulate_drive
 from ..sim.sensors import Sensors
 
@@ -19,15 +22,15 @@ MOST_FRAMES = 200_000  # they are held in memory, so that reading is not timed
 
 class Workload(NamedTuple):
     frames: list[Frame]  # as they came, without the attacks
-    attacks: list[Attack]
+    attacks: Sequence[AnyAttack]
     detector: str  # the one that is attacked, and whose verdicts end an update
 
 
-def _simulated(config: WheelConfig, seconds: float, seed: int) -> Iterator[Frame]:
+def _simulated(config: WheelConfig, rules: Rules, seconds: float, seed: int) -> Iterator[Frame]:
     """A simulated drive, in this car's wheel messages and at its rate."""
     rate_hz = 1 / (config.period_s or 0.01)
     drive = simulate_drive(seed, seconds, sensors=Sensors(rate_hz=rate_hz))
-    targets = wheel_targets(config)
+    targets, latest = wheel_targets(config), dict[int, bytes]()
     for number, (time_s, wheels_kph) in enumerate(zip(drive.times_s.tolist(), drive.wheels_kph.tolist())):
         payloads: dict[tuple[int, tuple[int, ...]], bytes] = {}
         for target, kph, ratio in zip(targets, wheels_kph, config.ratios):
@@ -39,7 +42,9 @@ def _simulated(config: WheelConfig, seconds: float, seed: int) -> Iterator[Frame
                 if counter.spec.key == spec.key:
                     payload = counter.spec.with_raw(payload, number * counter.step % counter.modulus)
             payloads[spec.key, spec.multiplexer_raws] = spec.with_raw(payload, target.raw(kph / ratio))
-        yield from ((time_s, key, payload) for (key, _), payload in payloads.items())
+        for (key, _), payload in payloads.items():
+            latest[key] = mended(rules, key, payload, latest.get(key, payload), 1)
+            yield time_s, key, latest[key]
 
 
 def first_seconds(frames: Iterable[Frame], seconds: float) -> list[Frame]:
@@ -63,24 +68,17 @@ def load_workload(
     channel: str | None = None,
     notice: Callable[[str], object] | None = None,
 ) -> Workload:
-    bundle = engine.bundle
-    config = WheelConfig.from_json(bundle.section(engine.main)) if engine.gives_speed else None
+    bundle, guarded = engine.bundle, guarded_by(engine.bundle)
+    main = guarded.pop(engine.main)
     if log:
         stream = read_log(log, engine.keys, channel=channel, notice=notice)
-    elif config and len(bundle.detectors) == 1:
-        stream = _simulated(config, seconds, seed)
+    elif main.wheels and not any(each.specs for each in guarded.values()):
+        stream = _simulated(main.wheels, main.rules, seconds, seed)
     else:
         raise CanwardenError(f"{bundle.path}: only wheel speeds can be simulated; give a LOG of this car")
     frames = first_seconds(islice(stream, MOST_FRAMES), seconds)
-    specs = engine.detectors[engine.main].specs
-    stretches, seen = survey(frames, specs)
-    if not seen:
+    if engine.detectors[engine.main].keys.isdisjoint(key for _, key, _ in frames):
         raise engine.no_frames_error(log or bundle.path)
-    targets = (
-        wheel_targets(config)
-        if config
-        else [signal_target(spec, *seen[spec.name]) for spec in specs if spec.name in seen]
-    )
-    kind = "additive" if config else "offset"
-    attacks = [attack for stretch in stretches for attack in plan_attacks(targets, [kind], *stretch, seed)]
-    return Workload(frames, attacks, engine.main)
+    kind = "additive" if main.wheels else "offset" if main.specs else "unknown-id"
+    victims = find_victims(Source(str(log or bundle.path), frames.copy), main, [kind])
+    return Workload(frames, victims.plan([kind], seed), engine.main)

@@ -10,12 +10,17 @@ from ...firmware_interface.errors import CanwardenError
 from ..attacks.bus_plan import BUS_KINDS
 from ..attacks.inject import AnyAttack
 from ..attacks.labels import label_of
+from ..attacks.plan import LEAD_IN_S
 from ..attacks.sources import Notice, Source, log_source
-from ..attacks.victims import check_kinds, choose_guarded, find_victims
+from ..attacks.victims import check_kinds, choose_guarded, find_victims, guarded_by
 from ..profile.workload import first_seconds, load_workload
 from ..sim.drive import simulate_drive
 
 SIMULATED_S = 30.0
+# Each is plain enough that a working monitor must catch it, so a miss points at the installation. A flood is not
+# among them, as it asks more of an adapter than many can send.
+_PLAIN_FOR_WHEELS, _PLAIN_FOR_SIGNALS = ("offset", "majority", "zero"), ("full-noise",)
+_PLAIN_FOR_FRAMES = ("unknown-id", "diagnostics")
 
 
 def choose_drive(
@@ -34,6 +39,14 @@ def choose_drive(
     return Source("a simulated drive", load_workload(Engine(bundle, Sinks()), None, seconds, seed=seed).frames.copy)
 
 
+def kinds_to_test(bundle: Bundle, asked: Sequence[str]) -> list[str]:
+    """Those that were asked for, if some detector of the bundle is meant to catch each. Else a few plain ones."""
+    guarded = list(guarded_by(bundle).values())
+    check_kinds(asked, [kind for each in guarded for kind in each.possible_kinds])
+    lies = _PLAIN_FOR_WHEELS if guarded[0].wheels else _PLAIN_FOR_SIGNALS if guarded[0].specs else ()
+    return list(asked or [*lies, *(() if guarded[-1].specs else _PLAIN_FOR_FRAMES)])
+
+
 def choose_attacks(source: Source, bundle: Bundle, kinds: Sequence[str], seed: int) -> list[AnyAttack]:
     """The kinds in turn. Lies are about the wheels if the bundle has them, else about its other signals.
 
@@ -43,7 +56,8 @@ def choose_attacks(source: Source, bundle: Bundle, kinds: Sequence[str], seed: i
     check_kinds(kinds, [*guarded.possible_kinds, *BUS_KINDS])
     wheel_keys = {spec.key for spec in guarded.specs if guarded.wheels}
     victims = find_victims(source, guarded, kinds, wheel_keys.__contains__)
-    if not (attacks := victims.plan(victims.possible(kinds, source.name), seed)):
+    first_s = victims.stretches[0][0] + LEAD_IN_S  # a set start, so that even a short drive has an attack
+    if not (attacks := victims.plan(victims.possible(kinds, source.name), seed, first_s)):
         raise CanwardenError(f"{source.name} is too short for an attack; give a longer log, or more --seconds")
     return attacks
 

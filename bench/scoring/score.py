@@ -72,7 +72,7 @@ def scored_steps(times_s: np.ndarray, from_s: float = -np.inf, without: Sequence
     return (times_s >= clock_s) & (times_s >= from_s) & ~within(clock_s, without, TAIL_S)
 
 
-def _harm_begins_s(truth: Truth) -> float | None:
+def harm_begins_s(truth: Truth) -> float | None:
     """From when an attack should be caught, or None if it is too small to count."""
     label = truth.label
     if not truth.errors or truth.added:
@@ -121,7 +121,7 @@ def score_alarm(
         span = (label.start_s, max(label.end_s, label.start_s + BRIEF_S))
         if not len(times_s) or span[1] < times_s[0] or span[0] > times_s[-1]:
             continue
-        if (begins_s := _harm_begins_s(truth)) is None:
+        if (begins_s := harm_begins_s(truth)) is None:
             total.harmless += 1
             continue
         total.attacks += 1

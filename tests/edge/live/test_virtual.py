@@ -13,7 +13,7 @@ from live_player import paced
 from live_tools import WHEEL_KEY, Adapter, attacked_drive, read_rows, verdicts
 from rig import wait_for
 
-from canwarden.bench.rig.bench_test import Update, match
+from canwarden.bench.rig.bench_test_checks import Update, match
 from canwarden.bench.sim.drive import SPLIT_DBC_PATH
 from canwarden.edge.bundle import SHIPPED_PATH, open_bundle
 from canwarden.edge.live.destinations import OutputOptions
