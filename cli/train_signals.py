@@ -53,7 +53,7 @@ def command(
 
     from ..firmware_interface.files import refuse_overwriting_inputs
     from ..train.hardening import Recipe
-    from ..train.signals.bundle import save, summary, wheels_at
+    from ..train.signals.bundle import Unverified, keep_float_model, save, summary, wheels_at
     from ..train.signals.request import prepare_files
 
     if false_alarms_per_hour != false_alarms_per_hour:
@@ -66,14 +66,17 @@ def command(
 
     from ..train.signals.chain import train  # TensorFlow loads only once the input is known to be good
 
-    section, files = train(
-        prepared,
-        recipe=Recipe(name="repository" if model == "paper" else "pgd", seed=seed) if harden else None,
-        false_alarms_per_hour=false_alarms_per_hour,
-        steps=steps,
-        optimiser=optimiser,
-        seed=seed,
-    )
+    try:
+        section, files = train(
+            prepared,
+            recipe=Recipe(name="repository" if model == "paper" else "pgd", seed=seed) if harden else None,
+            false_alarms_per_hour=false_alarms_per_hour,
+            steps=steps,
+            optimiser=optimiser,
+            seed=seed,
+        )
+    except Unverified as failure:
+        raise keep_float_model(failure, out, prepared.dbc.keys, wheels_at(out, force)) from failure
     wheels = wheels_at(out, force)
     save(out, section, files, prepared.dbc.keys, wheels)
     click.echo(f"Wrote {out}{', beside its wheel detector' if wheels else ''}\n{summary(section)}")

@@ -6,14 +6,15 @@ from typing import Any, NamedTuple
 import keras
 import numpy as np
 import tensorflow as tf
-from tqdm import tqdm
 
 from ...edge.signals.features import PAPER_LAGS, PAPER_LIMITS, PAPER_TICK_S
 from ...edge.signals.scorer import SCORE_LIMIT
 from ...quantize.convert import lstm_start
 from ..gradient_attacks import Budget, differentiate, run_attack
 from ..hardening import Batch, Recipe, retrain
+from ..progress import progress
 from ..signals.data import Ticks
+from .int8_lstm import Int8Trainer
 
 UNITS, EPOCHS, BATCH = 128, 50, 32
 RETRAINING_RATE = 5e-3  # at Adam's default, the paper's 100 rounds are too few to recover from BIM
@@ -61,15 +62,17 @@ def _network(signals: int, unroll: bool = False) -> Any:
 class PaperModel:
     """The sigmoid is left to the loss, so that the output is a logit like the default model's."""
 
-    def __init__(self, signals: int, optimiser: str = "adam") -> None:
+    def __init__(self, signals: int, optimiser: str = "adam", for_int8: bool = False) -> None:
+        """The paper trains in float. A model that is to go into a bundle needs `for_int8`."""
         self.network = _network(signals)
+        self._trainer = Int8Trainer(self.network) if for_int8 else self.network
         self._use(optimiser)
         self._predict = tf.function(self.logits, reduce_retracing=True)
         # The logit, not the cross entropy: the gradient has the same signs, and does not vanish when the model is sure.
         self._objective = differentiate(lambda x, forged: (1 - 2 * forged) * self.logits(x)[:, 0])
 
     def _use(self, optimiser: Any) -> None:
-        self.network.compile(optimiser, keras.losses.BinaryCrossentropy(from_logits=True), jit_compile=False)
+        self._trainer.compile(optimiser, keras.losses.BinaryCrossentropy(from_logits=True), jit_compile=False)
 
     def features(self, windows: Any) -> Any:
         return tf.clip_by_value(windows, *PAPER_LIMITS)
@@ -95,10 +98,12 @@ class PaperModel:
     def fit(self, training: Windows, validation: Windows, epochs: int = EPOCHS) -> None:
         """Keeps the epoch that did best on `validation`."""
         best = (-1.0, self.network.get_weights())
-        for _ in tqdm(range(epochs), desc="training", unit="epoch", disable=None, leave=False):
-            self.network.fit(training.x, training.forged, BATCH, verbose=0)
-            if (accuracy := self.accuracy(validation.x, validation.forged)) >= best[0]:
-                best = (accuracy, self.network.get_weights())
+        with progress("training", epochs, "epoch") as bar:
+            for _ in range(epochs):
+                self._trainer.fit(training.x, training.forged, BATCH, verbose=0)
+                if (accuracy := self.accuracy(validation.x, validation.forged)) >= best[0]:
+                    best = (accuracy, self.network.get_weights())
+                bar.update()
         self.network.set_weights(best[1])
 
     def attack(
@@ -120,7 +125,7 @@ class PaperModel:
 
         def train(batch: Batch) -> None:
             for part in np.array_split(rng.permutation(len(batch[0])), -(-len(batch[0]) // BATCH)):
-                self.network.train_on_batch(batch[0][part].clip(*PAPER_LIMITS), batch[1][part])
+                self._trainer.train_on_batch(batch[0][part].clip(*PAPER_LIMITS), batch[1][part])
 
         return retrain(
             recipe,

@@ -1,6 +1,8 @@
 """Putting a signals detector into a bundle, and saying what it can protect."""
 
+import shlex
 from collections.abc import Collection, Iterator, Mapping
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,15 @@ from ...firmware_interface.errors import CanwardenError, printable
 from .thresholds import LIE_S, SIZES
 
 PROTECTED_SHARE = 0.3  # of the seen range; a signal that can be moved further unseen is not protected
+Parts = tuple[dict[str, Any], dict[str, bytes]]  # a manifest section, and its files
+
+
+class Unverified(CanwardenError):
+    """Training has ended with no INT8 model that can be trusted. `parts` hold the float model."""
+
+    def __init__(self, cause: str, parts: Parts) -> None:
+        super().__init__(f"{cause}; train the model further with `canwarden harden`")
+        self.cause, self.parts = cause, parts
 
 
 def wheels_at(out: Path, force: bool) -> Bundle | None:
@@ -35,6 +46,27 @@ def save(
         {*keys, *(wheels.car_keys if wheels else ())},
         replace=True,
         latency_budget_us=wheels.latency_budget_us if wheels else DEFAULT_LATENCY_BUDGET_US,
+    )
+
+
+def keep_float_model(failure: Unverified, out: Path, keys: Collection[int], wheels: Bundle | None) -> CanwardenError:
+    """Save the float model beside `out`, which stays as it was. Returns the error that tells the user how to go on."""
+    names = (f"{out.resolve().name}.float{number or ''}" for number in count())
+    kept = next(path for name in names if not (path := out.resolve().with_name(name)).exists())
+    save(kept, *failure.parts, keys, wheels)
+    command = [
+        "canwarden",
+        "harden",
+        str(kept),
+        "--detector",
+        "signals",
+        "--out",
+        str(out),
+        *["--force"] * out.exists(),
+    ]
+    return CanwardenError(
+        f"{out}: not written, because {failure.cause}. A model that has had too little training is unsure, and "
+        f"rounding then decides. The float weights are kept in {kept}; train them further with: {shlex.join(command)}"
     )
 
 

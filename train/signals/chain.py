@@ -11,21 +11,22 @@ from ...bench.attacks.lies import signal_target
 from ...edge.bundle import DEFAULT_LATENCY_BUDGET_US, Bundle
 from ...edge.detector import Sinks
 from ...edge.interpreter import Int8Model
-from ...edge.self_check import open_model, pack_reference
+from ...edge.self_check import compare, pack_reference
 from ...edge.signals.config import SignalConfig
 from ...edge.signals.features import FeatureMap
 from ...edge.signals.scorer import SCORE_LIMIT, SignalScorer
+from ...firmware_interface.errors import CanwardenError
 from ...quantize.convert import to_int8
 from ...quantize.weights import load_weights, pack_weights
 from ..hardening import Recipe
 from ..paper.signals import EPOCHS, PaperModel, Windows, make_windows, split
+from .bundle import Parts, Unverified
 from .data import Ticks
 from .examples import Examples
 from .model import BUDGET, DefaultModel, fit_feature_map
 from .request import Prepared
 from .thresholds import clean_scores, fit_envelope, fit_thresholds, held_out, smallest_lies
 
-Parts = tuple[dict[str, Any], dict[str, bytes]]  # a manifest section, and its files
 DRIVING_FILE = "signals.driving.weights.npz"  # the clean ticks, which hardening needs again and a board does not
 MOST_STEPS = 20_000
 TOLERANCE_LOGITS = 0.6
@@ -41,7 +42,7 @@ def float_twin(bundle: Bundle) -> DefaultModel | PaperModel:
     config = SignalConfig.from_json(bundle.section("signals"))
     twin: DefaultModel | PaperModel
     if config.is_paper:
-        twin = PaperModel(len(config.signals), config.model["optimiser"])
+        twin = PaperModel(len(config.signals), config.model["optimiser"], for_int8=True)
     else:
         twin = DefaultModel(FeatureMap.unpack(bundle.file("signals.features.npz")), len(config.signals))
     load_weights(twin.network, bundle.file("signals.weights.npz"))
@@ -61,7 +62,7 @@ class Workshop:
         keras.utils.set_random_seed(seed)
         self.config, self.ticks, rng = config, ticks, np.random.default_rng(seed)
         if config.is_paper:
-            self.model = model or PaperModel(len(config.signals), config.model["optimiser"])
+            self.model = model or PaperModel(len(config.signals), config.model["optimiser"], for_int8=True)
             self.training, *others = split(paper_windows(config, ticks, rng), rng)
             self.validation = Windows(*map(np.concatenate, zip(*others)))
             return
@@ -102,30 +103,36 @@ class Workshop:
     def _quantize(self) -> dict[str, bytes]:
         model = self.model
         if isinstance(model, PaperModel):
-            typical, checks, files = (
-                self.training.x[:200],
-                np.concatenate([self.validation.x, self.training.x])[:400],
-                {},
-            )
+            typical, checks = self.training.x[:200], np.concatenate([self.validation.x, self.training.x])[:2000]
         else:
             typical, checks = self.examples.sample(500)[0], self.held_examples.sample(1000)[0]
-            files = {"signals.features.npz": model.feature_map.pack()}
         content = to_int8(model.deployed(), {"x": model.features(typical).numpy()})
         x = Int8Model(content).x
         inputs = x.quantize(model.features(checks).numpy())
         logits = model.network((inputs.astype(np.float32) - x.zero_point) * x.scale).numpy()
         # Many examples are lies at the edge of sight, where rounding decides. They say nothing about an interpreter.
         clear = np.flatnonzero((abs(logits) > 2 * TOLERANCE_LOGITS).all(axis=1))
-        kept = clear if len(clear) >= 10 else slice(None)
+        kept = (clear if len(clear) >= 10 else np.arange(len(inputs)))[: 400 if self.config.is_paper else None]
         reference = pack_reference(inputs[kept], logits[kept].clip(-SCORE_LIMIT, SCORE_LIMIT), 0.0, TOLERANCE_LOGITS)
-        weights = pack_weights(model.network)
-        return files | {"signals.tflite": content, "signals.reference.npz": reference, "signals.weights.npz": weights}
+        return {"signals.tflite": content, "signals.reference.npz": reference}
 
-    def export(self) -> Parts:
-        files = self._quantize() | {DRIVING_FILE: self.ticks.pack()}
+    def export(self, other_files: dict[str, bytes]) -> Parts:
+        """Raises Unverified, which holds the float model, if no INT8 model can be made that agrees with it."""
         config = replace(self.config, thresholds=(0.0,) * (1 if self.config.is_paper else len(self.config.signals)))
+        floats = other_files | {
+            DRIVING_FILE: self.ticks.pack(),
+            "signals.weights.npz": pack_weights(self.model.network),
+        }
+        if isinstance(self.model, DefaultModel):
+            floats["signals.features.npz"] = self.model.feature_map.pack()
+        try:
+            files = floats | self._quantize()
+        except CanwardenError as error:
+            raise Unverified(str(error), (config.to_json(), floats)) from error
+        agreement = compare(Int8Model(files["signals.tflite"]), files["signals.reference.npz"])
+        if not agreement.passed:
+            raise Unverified(f"the INT8 model failed its check: it gives {agreement}", (config.to_json(), floats))
         bundle = as_bundle((config.to_json(), files))
-        open_model(bundle, "signals", None, steps=None)
         made = dict(config.made)
         if isinstance(self.model, PaperModel):
             made["held_out_accuracy"] = round(self.model.accuracy(*self.validation[:2]), 4)
@@ -157,8 +164,7 @@ def train(
     workshop.fit(steps)
     if recipe:
         workshop.harden(recipe)
-    section, files = workshop.export()
-    return section, files | ({"signals.dbc": dbc.subset_text(config.names).encode()} if dbc.messages else {})
+    return workshop.export({"signals.dbc": dbc.subset_text(config.names).encode()} if dbc.messages else {})
 
 
 def _rework(bundle: Bundle, recipe: Recipe | None) -> Parts:
@@ -166,8 +172,7 @@ def _rework(bundle: Bundle, recipe: Recipe | None) -> Parts:
     workshop = Workshop(config, Ticks.unpack(bundle.file(DRIVING_FILE)), config.made["seed"], float_twin(bundle))
     if recipe:
         workshop.harden(recipe)
-    section, files = workshop.export()
-    return section, {name: content for name, content in bundle.files.items() if name.startswith("signals.")} | files
+    return workshop.export({name: content for name, content in bundle.files.items() if name == "signals.dbc"})
 
 
 def harden(bundle: Bundle, recipe: Recipe) -> Parts:

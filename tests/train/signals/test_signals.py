@@ -2,6 +2,8 @@
 
 import json
 import math
+import os
+import shlex
 import shutil
 import subprocess
 import sys
@@ -200,6 +202,17 @@ def test_hardening_retrains_one_detector_and_leaves_the_other(home, canwarden, t
     assert changed == {"signals.tflite", "signals.reference.npz", "signals.weights.npz"}
 
 
+def test_a_run_that_fails_its_check_keeps_its_weights_and_says_how_to_go_on(home, canwarden, tmp_path, monkeypatch):
+    arguments = ["--dbc", DBC_PATH, home / "2.log", "--signals", *SIGNALS, "--steps", 50, "--no-harden"]
+    with monkeypatch.context() as patch:
+        patch.setattr("canwarden.train.signals.chain.TOLERANCE_LOGITS", 0.0)
+        output = canwarden("train", "signals", *arguments, "--out", tmp_path / "b", exit_code=1).output
+    assert "failed its check" in output and not (tmp_path / "b").exists()
+    assert "missing" in canwarden("scan", home / "2.log", "--bundle", tmp_path / "b.float", exit_code=1).output
+    canwarden(*shlex.split(output.rpartition("with: canwarden ")[2]), "--rounds", 2)
+    canwarden("verify", tmp_path / "b")
+
+
 def test_the_published_model_trains_on_a_decoded_csv_and_runs_in_the_engine(canwarden, tmp_path):
     def write(path, seconds, forged=()):
         rng, lines = np.random.default_rng(0), ["Label,Time,ID,Signal1,Signal2"]
@@ -211,6 +224,7 @@ def test_the_published_model_trains_on_a_decoded_csv_and_runs_in_the_engine(canw
         return path
 
     arguments = ["--signals", "Signal1", "Signal2", "--model", "paper", "--epochs", 30, "--no-harden"]
+    arguments += ["--seed", os.environ.get("CANWARDEN_TEST_SEED", 0)]
     canwarden("train", "signals", write(tmp_path / "a.csv", 400), *arguments, "--out", tmp_path / "b")
     canwarden("scan", write(tmp_path / "b.csv", 40, [20]), "--bundle", tmp_path / "b", "--events", tmp_path / "e")
     start, _ = map(json.loads, (tmp_path / "e").read_text().splitlines())
