@@ -3,6 +3,7 @@ from typing import Any
 
 import click
 
+from .forward_options import vehicle_option
 from .link_options import RATE, SECONDS, ack_option, link_options, max_disk_option, publish_id_option
 from .options import PATH, bundle_option, interpreter_option, notice, output_options
 
@@ -15,6 +16,7 @@ from .options import PATH, bundle_option, interpreter_option, notice, output_opt
 @click.option("--out", type=PATH, help="Folder of trips: each start adds one, with events, health, rows and clips.")
 @max_disk_option
 @click.option("--summary-dir", type=PATH, help="Keep a small, rarely written copy of events and health here.")
+@vehicle_option("A name for this vehicle, written into each event and health line.")
 @click.option("--publish", metavar="CHANNEL", help="Send the speed, class and state as a CAN frame on this channel.")
 @click.option("--publish-interface", help="[default: the same as --interface]")
 @click.option("--publish-bitrate", type=RATE, help="[default: a SocketCAN link's own, or else --bitrate]")
@@ -30,6 +32,7 @@ def command(
     out: Path | None,
     max_disk_mb: float,
     summary_dir: Path | None,
+    vehicle: str | None,
     publish: str | None,
     publish_interface: str | None,
     publish_bitrate: int | None,
@@ -72,7 +75,9 @@ def command(
             open_bundle(bundle_path),
             settings,
             ack=ack,
-            outputs=OutputOptions(streams=outputs, out=out, summary_dir=summary_dir, max_disk_mb=max_disk_mb),
+            outputs=OutputOptions(
+                streams=outputs, out=out, summary_dir=summary_dir, max_disk_mb=max_disk_mb, vehicle=vehicle
+            ),
             publish=publishing,
             interpreter=interpreter,
             log=print_line if panel else notice,

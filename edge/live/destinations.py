@@ -28,6 +28,7 @@ class OutputOptions:
     out: Path | None = None
     summary_dir: Path | None = None
     max_disk_mb: float = 1000
+    vehicle: str | None = None
 
 
 class Destinations:
@@ -46,7 +47,9 @@ class Destinations:
         streams = {*options.streams, *(IN_A_TRIP if options.out else ())}
         self.outputs = Outputs(engine.detectors if engine else {}, streams, open_stream)
         self.trip = claim_trip(options.out, options.summary_dir) if options.out else None
-        self._digest = engine.bundle.digest if engine else None
+        self._origin = {"bundle": engine.bundle.digest if engine else None}
+        self._origin |= {"vehicle": options.vehicle} if options.vehicle else {}
+        self._detectors = list(engine.detectors) if engine else []
         self._log = Writer(Calls("the log", log))
         self.writers = {name: Writer(file, KEPT) for name, file in files.items()}
         self._put(ROWS, "", *options.streams)  # the headers, even if no line ever comes
@@ -57,7 +60,7 @@ class Destinations:
         self.folder = self.writers.get("out")
         self._rows: list[Row] = []
         self.row = self._rows.append
-        self._minute_frames = -1
+        self._minute: tuple[int, str] | None = None  # what the last minute under way showed
 
     def log(self, text: str) -> None:
         self._log.put("", text)
@@ -67,7 +70,7 @@ class Destinations:
             writer.put(stream, text)
 
     def _stamp(self, ago_s: float = 0.0) -> dict[str, Any]:
-        return {"trip": self.trip, "uptime_s": round(uptime_s() - ago_s, 3), "bundle": self._digest}
+        return {"trip": self.trip, "uptime_s": round(uptime_s() - ago_s, 3)} | self._origin
 
     def event(self, event: Event, ago_s: float = 0.0, **extra: Any) -> None:
         self.outputs.event(event, **self._stamp(ago_s), **extra)
@@ -82,12 +85,13 @@ class Destinations:
         self.outputs.rows(self._rows)
         self.outputs.flush()
         self._rows.clear()
-        stamp = {"time": round(time_s, 3)} | self._stamp()
+        stamp = {"time": round(time_s, 3)} | self._stamp() | {"detectors": self._detectors}
+        minute = (health.counts["frames"], health.spending)
         if health.due or final:
             self._put(HEALTH, health.line(**stamp, final=final), "out", "summary")
             health.next_line()
-        elif self.folder and health.counts["frames"] != self._minute_frames:  # a sleeping bus spares the card
-            self._minute_frames = health.counts["frames"]
+        elif self.folder and minute != self._minute:  # a sleeping bus spares the card
+            self._minute = minute
             self.folder.put(MINUTE, health.line(**stamp, final=False))
 
     def close(self) -> None:

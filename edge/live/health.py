@@ -44,8 +44,8 @@ class Health:
     def line(self, **extra: Any) -> str:
         gains = {name: round(value - self._before.get(name, 0), 4) for name, value in self._totals().items()}
         gains = {name: gain for name, gain in gains.items() if gain or name in (*self.amounts, *ALWAYS_COUNTED)}
-        bus = SECONDS[max(SECONDS, key=gains.__getitem__)]
-        return json.dumps(extra | {"bus": bus} | gains | {"worst_latency_us": round(self.worst_latency_s * 1e6)}) + "\n"
+        states = {"bus": SECONDS[max(SECONDS, key=gains.__getitem__)], "now": SECONDS[self.spending]}
+        return json.dumps(extra | states | gains | {"worst_latency_us": round(self.worst_latency_s * 1e6)}) + "\n"
 
     def next_line(self) -> None:
         self._before, self.worst_latency_s = self._totals(), 0.0
