@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from prometheus_client import CollectorRegistry, Metric, start_http_server
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
@@ -26,7 +27,7 @@ COUNTERS = {
 BUS_STATES = {name.removesuffix("_s"): name for name in SECONDS}
 MAX_LABEL_LENGTH = 100
 
-Samples = Mapping[tuple[str, ...], float]  # by the values of the labels
+Samples = Mapping[Any, float]  # by a tuple of the labels' values
 
 
 class TripsCollector(Collector):
@@ -77,9 +78,9 @@ class TripsCollector(Collector):
         for (kind, detector, _), count in figures.episodes.items():
             if kind == "attack":
                 alarms[detector,] = alarms.get((detector,), 0) + count
-        yield self._metric("alarms_total", "Attacks that have started.", {**alarms}, "detector")
+        yield self._metric("alarms_total", "Attacks that have started.", alarms, "detector")
         text = "Episodes of any kind that have started."
-        yield self._metric("episodes_total", text, {**figures.episodes}, "kind", "detector", "check")
+        yield self._metric("episodes_total", text, figures.episodes, "kind", "detector", "check")
         seconds: Samples = {(state,): figures.totals[name] for state, name in BUS_STATES.items()}
         yield self._metric("bus_seconds_total", "The monitor's time, by the state of the bus.", seconds, "state")
         for name, (metric, factor, text) in COUNTERS.items():

@@ -92,7 +92,7 @@ class StreamSender:
         self._expect_open(connection, SETTLE_S)
         if isinstance(connection, ssl.SSLSocket):
             # This only sends TLS's own close. The answer is read below TLS, which would hide a reset.
-            with suppress(ssl.SSLWantReadError):
+            with suppress(ssl.SSLWantReadError, ssl.SSLEOFError):
                 connection.unwrap()
         with suppress(OSError):  # the server may have answered already, and a reset still shows in the read
             connection.shutdown(socket.SHUT_WR)

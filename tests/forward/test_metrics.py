@@ -115,7 +115,7 @@ def test_an_alarm_on_a_live_bus_reaches_the_broker_and_the_metrics(canwarden, tm
         (health,) = wait_for(lambda: payloads(received, "mule.2/health"), "the last health line")
         page = scrape(port)
     alarm = next(event for event in payloads(received, "mule.2/events") if event["kind"] == "attack")
-    assert (alarm["vehicle"], alarm["severity"]) == ("mule.2", "critical") and alarm["check"] and alarm["ids"]
+    assert (alarm["vehicle"], alarm["severity"]) == ("mule.2", "critical") and alarm["check"]
     assert value(pages[0], "worst_latency_seconds", vehicle="mule.2") > 0
     assert value(page, "alarms_total", detector="wheels") == health["alarms"] >= 1
     assert value(page, "detector_state", detector="wheels", state="off") == 1

@@ -53,7 +53,7 @@ def test_what_the_access_list_drops_is_not_delivered(canwarden, trips, tmp_path)
     (access := tmp_path / "access").write_text("topic canwarden/+/status\n")
     with Mosquitto(tmp_path / "broker", f"acl_file {access}") as broker:
         output = canwarden("forward", trips, "--once", "--mqtt", broker.url, exit_code=1).output
-        assert "refused a message on canwarden/car-7/events" in output
+        assert "sent 0 events" in output and "access list" in output
     access.write_text("topic #\n")
     with broker:
         assert "sent 5 events" in canwarden("forward", trips, "--once", "--mqtt", broker.url).output

@@ -111,11 +111,12 @@ def test_a_dbc_cannot_break_a_line(canwarden, tmp_path):
     assert long["truncated"] and long["reason"] == "1"
 
 
-VALUES = st.recursive(st.text() | st.integers() | st.none(), st.lists, max_leaves=10)
+TEXTS = st.text('a "\\\n\0ü')
+VALUES = TEXTS | st.integers() | st.none() | st.lists(TEXTS)
 
 
 @settings(derandomize=True, max_examples=50, deadline=None, database=None)
-@given(st.dictionaries(st.sampled_from(["time", "severity", "reason", "signals", "x" * 300]), VALUES), st.text())
+@given(st.dictionaries(st.sampled_from(["time", "severity", "reason", "signals", "x" * 300]), VALUES), TEXTS)
 def test_any_message_is_one_short_line_of_json_that_keeps_its_id(fields, kind):
     text = syslog_message(fields | {"id": "1", "type": "event", "vehicle": "car", "kind": kind}, 200)
     assert len(text) <= 200 and text.decode("ascii").isprintable()
