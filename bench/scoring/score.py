@@ -37,7 +37,7 @@ RULE = (
     f"An attack is caught when the alarm is on at some step of its span, taken as at least {BRIEF_S:g} s long. "
     f"Steps more than {TAIL_S:g} s after the last attack are clean. A false alarm is one that starts on a clean step; "
     f"alarms less than {TAIL_S:g} s apart are one. Where attacks may suppress frames, `stale` is an alarm too. "
-    "Precision, recall and F1 count the steps that are under attack or clean."
+    "Precision, recall and F1 take the clean steps, and those of the attacks that count."
 )
 _WHEELS_RULE = (
     f"Outside the published kinds, a wheel that is off by less than {HARMLESS_KPH:g} km/h may be flagged or not, "
@@ -116,6 +116,7 @@ def score_alarm(
         false_alarms=int(clean[onsets].sum()),
     )
     start_times_s = np.array([event.time for event in starts])
+    harmed = np.zeros(len(times_s), bool)
     for truth in truths:
         label = truth.label
         span = (label.start_s, max(label.end_s, label.start_s + BRIEF_S))
@@ -125,6 +126,7 @@ def score_alarm(
             total.harmless += 1
             continue
         total.attacks += 1
+        harmed[_steps(times_s, begins_s, label.end_s)] = True
         steps, events = _steps(times_s, *span), starts[_steps(start_times_s, *span)]
         # A detector whose frames have stopped takes no steps, so its event is all that there is.
         if alarms_s := [*times_s[steps][alarm[steps]][:1], *(event.time for event in events[:1])]:
@@ -138,6 +140,7 @@ def score_alarm(
                 names, forged = set(events[0].signals), set(label.signals)
                 total.nameable += 1
                 total.named += bool(names & forged) and (len(names - forged) <= 1 or label.kind in _WHOLE_FRAME_KINDS)
+    total.harmed_steps, total.harmed_alarm_steps = int(harmed.sum()), int((harmed & alarm).sum())
     return total
 
 

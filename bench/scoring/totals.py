@@ -25,6 +25,8 @@ class Score:
     nameable: int = 0
     attacked_steps: int = 0
     attacked_alarm_steps: int = 0
+    harmed_steps: int = 0  # under an attack that counts, from when it does
+    harmed_alarm_steps: int = 0
     clean_s: float = 0.0
     clean_steps: int = 0
     clean_alarm_steps: int = 0
@@ -47,16 +49,16 @@ class Score:
 
     @property
     def precision(self) -> float | None:
-        return _share(self.attacked_alarm_steps, self.attacked_alarm_steps + self.clean_alarm_steps)
+        return _share(self.harmed_alarm_steps, self.harmed_alarm_steps + self.clean_alarm_steps)
 
     @property
     def recall(self) -> float | None:
-        return _share(self.attacked_alarm_steps, self.attacked_steps)
+        return _share(self.harmed_alarm_steps, self.harmed_steps)
 
     @property
     def f1(self) -> float | None:
-        whole = self.attacked_steps + self.attacked_alarm_steps + self.clean_alarm_steps
-        return _share(2 * self.attacked_alarm_steps, whole) if self.attacked_steps else None
+        whole = self.harmed_steps + self.harmed_alarm_steps + self.clean_alarm_steps
+        return _share(2 * self.harmed_alarm_steps, whole) if self.harmed_steps else None
 
     @property
     def mean_delay_ms(self) -> float | None:
@@ -77,7 +79,7 @@ class Score:
             "steps": self.steps,
             "accuracy": self.accuracy,
             "alarm_accuracy": _share(self.right_alarm_steps, self.steps),
-            "precision": self.precision if self.attacked_steps else None,
+            "precision": self.precision if self.harmed_steps else None,
             "recall": self.recall,
             "f1": self.f1,
             "attacks": self.attacks,
@@ -85,7 +87,7 @@ class Score:
             "harmless": self.harmless,
             "mean_delay_ms": self.mean_delay_ms,
             "named_share": _share(self.named, self.nameable),
-            "attacked_alarm_share": self.recall,
+            "attacked_alarm_share": _share(self.attacked_alarm_steps, self.attacked_steps),
             "clean_hours": self.clean_s / 3600,
             "false_alarms": self.false_alarms,
             "false_alarms_per_hour": _share(3600 * self.false_alarms, self.clean_s),

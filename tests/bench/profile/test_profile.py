@@ -28,8 +28,20 @@ def test_a_profile_has_every_stage_in_both_modes_beside_its_accuracy(canwarden, 
 
 def test_a_budget_fails_another_car_with_wheels_in_two_messages(canwarden, tmp_path):
     canwarden("init", "--dbc", SPLIT_DBC_PATH, "--out", tmp_path / "bundle")
-    result = canwarden("profile", "--bundle", tmp_path / "bundle", *QUICK, "--budget-us", 0.01, exit_code=3)
+    result = canwarden(
+        "profile",
+        "--bundle",
+        tmp_path / "bundle",
+        *QUICK,
+        "--budget-us",
+        0.01,
+        "--report",
+        tmp_path / "p.html",
+        exit_code=3,
+    )
     assert "Does not keep up" in result.stdout
+    page = (tmp_path / "p.html").read_text()
+    assert 'class="banner fail"' in page and "budget, 0.01 us" in page
     assert ", 0 false alarms" in result.stdout
 
 

@@ -5,6 +5,7 @@ import pytest
 
 from canwarden.bench.attacks.inject import Attack, inject, wheel_targets
 from canwarden.bench.attacks.labels import write_labels
+from canwarden.bench.scoring.columns import MEANINGS, OF_ALARMS, OF_SPEED
 from canwarden.bench.sim.drive import simulate_drive
 from canwarden.edge.bundle import SHIPPED_PATH, open_bundle
 from canwarden.edge.wheels.config import WheelConfig
@@ -144,3 +145,49 @@ def test_bad_input_gets_one_line(canwarden, folder, monkeypatch, options, conten
 @pytest.mark.parametrize("options", [["--labels", "x"], ["x", "--scenario", "town"], ["x", "--against", "y"]])
 def test_an_option_that_would_be_ignored_is_refused(canwarden, options):
     assert options[-2] in canwarden("evaluate", "--bundle", SHIPPED_PATH, *options, exit_code=2).output
+
+
+def test_a_label_with_an_unknown_or_short_name_still_counts(evaluate, folder):
+    first, second = ATTACKS
+    rows = [
+        f"{first.start_s},{first.end_s},wheel_speed_fl",
+        f"{second.start_s},{second.end_s},WHEEL_SPEEDS.WHEEL_SPEED_R",
+        f"{START_S + 11},{START_S + 12},ENGINE.COOLANT",
+        f"{START_S + 100},{START_S + 101},WHEEL_SPEED_FL",
+    ]
+    (folder / "names.csv").write_text("\n".join(["start,end,signals", *rows]))
+    result = evaluate("forged.log", "--labels", "names.csv")
+    assert (wheels(result)["all"]["caught"], wheels(result)["all"]["attacks"]) == (2, 3)
+    coolant, misspelt, outside = result["notes"]
+    assert "ENGINE.COOLANT" in coolant and "nearest name" in misspelt and "1 of the 4" in outside
+
+
+def test_the_plain_rule_sees_one_wheel_but_not_all_four(evaluate):
+    ours = evaluate("clean.log", "--kind", "additive", "all-four")["detectors"]["wheels"]
+    plain = ours["baseline"]["kinds"]
+    assert plain["additive"]["recall"] > 0.95 and plain["additive"]["steps"] == ours["kinds"]["additive"]["steps"]
+    assert plain["all-four"]["caught"] == 0 < ours["kinds"]["all-four"]["caught"]
+
+
+def test_several_logs_are_pooled_each_with_its_bundle(evaluate, canwarden):
+    one = wheels(evaluate("clean.log", "--kind", "zero", "--until", 12))
+    both = wheels(evaluate("clean.log", "clean.log", "--bundle", SHIPPED_PATH, "--kind", "zero", "--until", 12))
+    assert both["zero"]["steps"] == 2 * one["zero"]["steps"] == pytest.approx(2400, abs=4)
+    assert both["zero"]["attacks"] > one["zero"]["attacks"]
+    said = canwarden("evaluate", "clean.log", "--bundle", SHIPPED_PATH, "--bundle", SHIPPED_PATH, exit_code=2)
+    assert "one for each LOG" in said.output
+
+
+def test_a_long_log_is_attacked_in_part_but_watched_whole(evaluate):
+    result = evaluate("clean.log", "--kind", "zero", "--minutes", 0.25)
+    assert wheels(result)["clean"]["steps"] == 2000 and wheels(result)["zero"]["steps"] == pytest.approx(1500, abs=260)
+    assert "--minutes" in result["notes"][0]
+
+
+def test_the_page_explains_each_column_and_no_two_share_a_name(canwarden, folder):
+    options = ["--labels", folder / "labels.csv", "--report", folder / "columns.html"]
+    said = canwarden("evaluate", folder / "forged.log", "--bundle", SHIPPED_PATH, *options).stdout
+    page = (folder / "columns.html").read_text()
+    for heading in ("named %", "has speed %", "flags right %", "F1 %"):
+        assert f"<em>{heading}</em>: " in page and f"\n{heading}: " in said
+    assert len(MEANINGS) == 1 + len(OF_ALARMS) + len(OF_SPEED)

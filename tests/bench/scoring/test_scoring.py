@@ -4,6 +4,8 @@ import pytest
 from canwarden.bench.attacks.inject import wheel_targets
 from canwarden.bench.attacks.labels import Label
 from canwarden.bench.attacks.run import Run, Truth
+from canwarden.bench.attacks.victims import Guarded
+from canwarden.bench.scoring.baseline import plain_rule
 from canwarden.bench.scoring.curves import curves, on_steps
 from canwarden.bench.scoring.score import score, score_alarm
 from canwarden.edge.bundle import SHIPPED_PATH, open_bundle
@@ -96,3 +98,17 @@ def test_areas_match_their_definitions():
 def test_another_detectors_spikes_are_kept_and_never_seen_early():
     series = np.array([0.5, 1.2, 1.4, 3.5]), np.array([2.0, 9.0, 1.0, 7.0])
     assert on_steps(series, np.arange(5.0)).tolist() == [1, 2, 9, 1, 7]
+
+
+def test_precision_and_recall_leave_out_the_tail_and_harmless_lies():
+    truths = [forged("offset", 0, 10, 11.99, 8), forged("freeze", 0, 20, 25, 0.5)]
+    result = score_alarm(TIMES_S, during((10.5, 12.5), (40, 40.49)), truths)
+    assert (result.precision, result.recall, result.f1) == pytest.approx((0.75, 0.75, 0.75))
+
+
+def test_the_plain_rule_for_signals_knows_a_range_and_a_step():
+    rule, values = plain_rule(Guarded(specs=(WHEELS[0].spec,))), np.abs(TIMES_S - 30).round(2)
+    rule.learn({"A": (TIMES_S, values)}, np.isfinite)
+    assert not rule.alarm({"A": (TIMES_S, values)}, TIMES_S).any()
+    for sent, first_s in ((values + 5 * during((20, 22)), 20), (TIMES_S / 1.5, 45.01)):
+        assert TIMES_S[rule.alarm({"A": (TIMES_S, sent)}, TIMES_S)][0] == pytest.approx(first_s)

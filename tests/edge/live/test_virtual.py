@@ -137,7 +137,7 @@ def test_bench_needs_no_hardware_and_fails_by_its_limits(canwarden, tmp_path):
     cases = {case.get("name"): case.find("failure") for case in ElementTree.parse(files[1]).iter("testcase")}
     assert [name for name, failure in cases.items() if failure is not None] == ["latency"]
     assert {"false alarms", "lost frames"} < set(cases) and any(name.startswith("attack at") for name in cases)
-    assert "FAIL" in files[3].read_text()
+    assert 'class="banner fail"' in files[3].read_text()
 
 
 def test_bench_simulates_another_car_with_its_wheels_in_two_messages(canwarden, tmp_path):
