@@ -67,15 +67,15 @@ class _Scan:
             self.report = drive.DriveReport(self.findings)
 
     def read(self, stretch: Stretch) -> None:
-        block, timeline = stretch.block, self.timeline
+        timeline, reached_s = self.timeline, stretch.reached_s
         # Frames of other ids are parsed only where the wanted ones leave it open whether the bus went on.
-        if block.reached_s is None or not timeline.reach_steadily([*block.times_s, block.reached_s]):
+        if reached_s is None or not timeline.reach_steadily([*stretch.times_s, reached_s]):
             traffic_s = stretch.traffic_s()
             if traffic_s and timeline.first_s is None:
                 timeline.reach(traffic_s[0])
             if not timeline.reach_steadily(traffic_s):
                 return self._read_closely(stretch.frames(), traffic_s)
-        if any(not each.keys or not each.keys.isdisjoint(block.keys) for each in self.unheard.values()):
+        if any(not each.keys or not each.keys.isdisjoint(stretch.keys) for each in self.unheard.values()):
             self._hear(stretch.frames())
         self.engine.feed_all(stretch.frames())
         self.take_rows()

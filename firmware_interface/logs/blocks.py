@@ -1,8 +1,9 @@
 """What every log reader gives: the frames of one stretch of the file, as columns."""
 
-from collections.abc import Callable, Collection, Iterable, Sequence
-from itertools import compress
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from ..frames import frame_key
 
@@ -10,44 +11,78 @@ Keys = Collection[int] | None  # None wants every frame
 Notice = Callable[[str], object]
 
 MAX_STANDARD_ID, MAX_EXTENDED_ID = 0x7FF, 0x1FFF_FFFF
+NO_KEY = -1  # an error frame or a remote frame, which only shows that the bus was busy
+_RECORDS_PER_BLOCK = 4000
+
+Record = tuple[float, int, bytes, str]  # (time_s, key, payload, channel)
 
 
 class Block(NamedTuple):
-    times_s: Sequence[float] = ()
-    keys: Sequence[int] = ()
-    payloads: Sequence[bytes] = ()
-    channels: Sequence[str] = ()  # empty names where the format has none
-    reached_s: float | None = None  # the time of the last frame, wanted or not
+    """Every frame, wanted or not: the others still show how the clock runs and when the bus was busy."""
+
+    times_s: np.ndarray
+    keys: np.ndarray
+    payloads: np.ndarray  # of bytes; a reader may leave out those of frames that are not wanted
+    channels: np.ndarray  # of str; empty names where the format has none
     bad_lines: Sequence[int] = ()  # counted from 0 within the stretch
-    # The time and channel of every frame, wanted or not. It may parse the stretch again, so it waits to be called.
-    traffic: Callable[[], Iterable[tuple[float, str]]] | None = None
 
     @classmethod
-    def of(cls, frames: Iterable[Sequence[Any]], reached_s: float | None, bad_lines: Sequence[int] = ()) -> "Block":
-        """From rows of (time_s, key, payload, channel)."""
-        times_s, keys, payloads, channels = list(zip(*frames)) or [()] * 4
-        return cls(times_s, keys, payloads, channels, reached_s, bad_lines)
+    def blank(cls, size: int) -> "Block":
+        return cls(np.full(size, np.nan), np.full(size, NO_KEY), np.empty(size, object), np.empty(size, object))
 
-    def where(self, kept: Sequence[bool]) -> "Block":
-        columns: tuple[Sequence[Any], ...] = self[:4]
-        times_s, keys, payloads, channels = (list(compress(column, kept)) for column in columns)
-        return Block(times_s, keys, payloads, channels, self.reached_s, self.bad_lines, self.traffic)
+    @classmethod
+    def of(cls, records: Sequence[Record]) -> "Block":
+        block = cls.blank(len(records))
+        block.put(slice(None), records)
+        return block
 
-    def stamps(self) -> Iterable[tuple[float, str]]:
-        return zip(self.times_s, self.channels)
+    def put(self, rows: Any, records: Sequence[Record]) -> None:
+        for column, values in zip(self[:4], zip(*records)):
+            column[rows] = np.fromiter(values, column.dtype, len(values))
 
-
-Parser = Callable[[str], Block]  # takes whole lines, in the file's order
+    def where(self, rows: np.ndarray) -> "Block":
+        return Block(self.times_s[rows], self.keys[rows], self.payloads[rows], self.channels[rows], self.bad_lines)
 
 
 class Unreadable(Exception):
     """The format is known but the file cannot be used. The message is the cause and the remedy."""
 
 
-def data_key(can_id: int, extended: bool = False) -> int | None:
-    """A frame's key, or None for an id past 29 bits, which is how loggers mark error frames."""
-    return frame_key(can_id, extended or can_id > MAX_STANDARD_ID) if 0 <= can_id <= MAX_EXTENDED_ID else None
+def data_key(can_id: int, extended: bool = False) -> int:
+    """A frame's key. An id past 29 bits is how loggers mark error frames."""
+    return frame_key(can_id, extended or can_id > MAX_STANDARD_ID) if 0 <= can_id <= MAX_EXTENDED_ID else NO_KEY
 
 
-def if_wanted(key: int | None, keys: Keys) -> int | None:
-    return key if keys is None or key in keys else None
+def _batches(records: Iterable[Record]) -> Iterator[Block]:
+    batch = []
+    try:
+        for record in records:
+            batch.append(record)
+            if len(batch) == _RECORDS_PER_BLOCK:
+                yield Block.of(batch)
+                batch = []
+    except Exception:
+        yield Block.of(batch)
+        raise
+    yield Block.of(batch)
+
+
+def until_damage(blocks: Iterable[Block], warn: Notice) -> Iterator[Block]:
+    """The blocks of a binary file, whose parser raises whatever the damage happens to trip."""
+    reached_s = None
+    try:
+        for block in blocks:
+            if len(block.times_s):
+                reached_s = block.times_s[-1]
+                yield block
+    except Unreadable:
+        raise
+    except Exception as error:
+        cause = ascii(str(error))[1:-1][:200] or type(error).__name__
+        if reached_s is None:
+            raise Unreadable(f"it is damaged before its first frame ({cause}); copy or export it again") from error
+        warn(f"it is damaged or cut short after time {reached_s:.6f} ({cause}); the rest is left out")
+
+
+def read_records(records: Iterable[Record], warn: Notice) -> Iterator[Block]:
+    return until_damage(_batches(records), warn)

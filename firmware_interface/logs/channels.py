@@ -2,6 +2,8 @@
 
 from collections import Counter, defaultdict
 
+import numpy as np
+
 from .blocks import Block, Notice, Unreadable
 
 _CLEAR_LEAD = 4  # times as many frames
@@ -17,20 +19,21 @@ class OneChannel:
         self.told = False
 
     def keep(self, block: Block) -> Block:
-        channels = block.channels
+        """`block` holds wanted frames only."""
+        channels = block.channels.tolist()
         if not channels or not channels[0]:
             return block
         if channels.count(channels[0]) == len(channels) and self.name in (None, channels[0]):
             self.name = channels[0]
             self.frames[self.name] += len(channels)
-            self.keys[self.name].update(block.keys)
+            self.keys[self.name].update(np.unique(block.keys).tolist())
             return block
         self.frames.update(channels)
-        for channel, key in set(zip(channels, block.keys)):
+        for channel, key in set(zip(channels, block.keys.tolist())):
             self.keys[channel].add(key)
         if not self.named:
             self._choose()
-        return block.where([channel == self.name for channel in channels])
+        return block.where(block.channels == self.name)
 
     def _choose(self) -> None:
         name = self.name = self.name or max(self.frames, key=lambda name: (len(self.keys[name]), self.frames[name]))

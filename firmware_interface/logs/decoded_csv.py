@@ -10,46 +10,44 @@ millionths, so values must lie within about ±2,147; SynCAN's lie between 0 and 
 import re
 import struct
 from collections.abc import Iterable
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from ..dbc import Dbc
 from ..frames import EXTENDED_FLAG, Frame
 from ..signals import SignalSpec
 from .blocks import data_key
-from .tables import Cells, TableFormat
+from .lines import Coding, LineFormat
+from .tables import Table
+from .time_column import NUMBER
 
 STEP = 1e-6
-MAX_COLUMNS = 16  # fills a 64-byte frame
 _HEADER = re.compile(r'\s*"?label"?([,;\t]) *"?time"?\1 *"?id"?\1 *"?signal', re.IGNORECASE)
 
 
-def _payload(cells: Cells) -> bytes:
-    while not cells[-1].strip():
-        cells = cells[:-1]
-    if not 3 < len(cells) <= 3 + MAX_COLUMNS:
-        raise ValueError
+def _payload(delimiter: str, text: str) -> bytes:
+    cells = text.replace('"', "").rstrip(f" {delimiter}").split(delimiter)
     try:
-        return struct.pack(f"<{len(cells) - 3}i", *(round(float(cell) / STEP) for cell in cells[3:]))
-    except struct.error as error:
+        return struct.pack(f"<{len(cells)}i", *(round(float(cell.replace(",", ".")) / STEP) for cell in cells))
+    except (struct.error, OverflowError) as error:
         raise ValueError from error
 
 
-def _seconds(cells: Cells) -> float:
-    return round(float(cells[1]) * 1000) / 1e6  # rounding also refuses NaN and infinity
+def _seconds(text: str) -> float:
+    return round(float(text.replace(",", ".")) * 1000) / 1e6
 
 
-def syncan(head: str) -> TableFormat | None:
+def syncan(head: str) -> LineFormat | None:
     """The log format, if these first lines have its header."""
     if not (header := _HEADER.match(head)):
         return None
-    return TableFormat(
-        delimiter=header[1],
-        header=[head.lstrip().partition("\n")[0]],
-        identity=lambda cells: cells[2],
-        key=lambda name: data_key(int(name.strip().lower().removeprefix("id"))),
-        seconds=_seconds,
-        payload=_payload,
-    )
+    table = Table([head.lstrip().partition("\n")[0]], (), (), header[1])
+    table.expect_time(1, NUMBER)
+    table.expect(2, r"(?i:id)?(?P<id>\d{1,10})")
+    table.cells[3] = "(?P<data>.+)"
+    form = table.line_format(lambda text: data_key(int(text)), Coding(partial(_payload, header[1]), r"\d", 10))
+    return replace(form, clock=_seconds)
 
 
 def is_decoded_csv(path: Path) -> bool:

@@ -3,23 +3,21 @@
 import re
 from collections.abc import Callable, Iterable
 from datetime import datetime, timezone
+from functools import partial
 
 from .blocks import Unreadable, data_key
-from .lines import LineFormat
+from .lines import FD_SIZES, HEX, Coding, LineFormat
 
-_HEX = "[0-9A-Fa-f]"
-_BYTE = _HEX * 2
+_BYTE = HEX * 2
 _DECIMAL_BYTE = r"\d{1,3}"
-_NUMBER = r"\d{1,12}\.\d{1,12}"
-_NO_CHANNEL = "(?P<channel>)"
+_NUMBER = r"-?\d{1,12}\.\d{1,12}"
 _DAY_S = 86_400
 _UNIX_EPOCH_DAYS = 25_569  # on PCAN's calendar, which starts at 1899-12-30
 
 # Pairs of (how a length is written, that many bytes). A classic frame's length code may pass 8 and still mean 8.
-_FD_SIZES = (12, 16, 20, 24, 32, 48, 64)
 _CLASSIC = [(f"0?{size}", size) for size in range(8, -1, -1)]
-_LENGTHS = [*_CLASSIC, *((str(size), size) for size in _FD_SIZES)]
-_CODES = [*_CLASSIC, *((str(code), size) for code, size in enumerate(_FD_SIZES, 9)), ("(?:9|1[0-5])", 8)]
+_LENGTHS = [*_CLASSIC, *((str(size), size) for size in FD_SIZES)]
+_CODES = [*_CLASSIC, *((str(code), size) for code, size in enumerate(FD_SIZES, 9)), ("(?:9|1[0-5])", 8)]
 
 
 def _counted(lengths: Iterable[tuple[str, int]], byte: str = _BYTE, after: str = "") -> str:
@@ -27,15 +25,11 @@ def _counted(lengths: Iterable[tuple[str, int]], byte: str = _BYTE, after: str =
     return "(?P<data>" + "|".join(f"{label}{after}(?: +{byte}){{{size}}}" for label, size in lengths) + ")"
 
 
-def _hex_bytes(counted: str) -> bytes:
-    return bytes.fromhex(counted.partition(" ")[2])
+_COUNTED_HEX = Coding(lambda counted: bytes.fromhex(counted.partition(" ")[2]), f"(?<= ){_BYTE}", 16)
+_COUNTED_DECIMAL = Coding(lambda counted: bytes(map(int, counted.split()[1:])), r"(?<= )\d+", 10)
 
 
-def _decimal_bytes(counted: str) -> bytes:
-    return bytes(map(int, counted.split()[1:]))
-
-
-def _key_by_width(text: str) -> int | None:
+def _key_by_width(text: str) -> int:
     return data_key(int(text, 16), len(text) > 4)
 
 
@@ -56,37 +50,53 @@ def candump_log(head: str) -> LineFormat | None:
         return None
     start = rf"\((?P<time>{_NUMBER})\) +(?P<channel>[!-~]+) "
     return LineFormat(
-        frame=rf"{start}(?P<id>{_HEX}{{3}}|{_HEX}{{8}})#(?:#{_HEX})?(?P<data>{_HEX}{{0,128}})"
-        rf"(?:|_{_HEX}|(?:_{_HEX})? +[RT]?)",  # a raw length code, and the direction
-        harmless=rf"#|\({_NUMBER}\) +\S+ (?:{_HEX}+#[Rr]|{_HEX}{{5}}#{_BYTE}:)",  # remote and CAN XL frames
+        frame=rf"{start}(?P<id>{HEX}{{3}}|{HEX}{{8}})#(?:#{HEX})?(?P<data>{HEX}{{0,128}})"
+        rf"(?:|_{HEX}|(?:_{HEX})? +[RT]?)",  # a raw length code, and the direction
+        harmless=rf"#|\({_NUMBER}\) +\S+ (?:{HEX}+#[Rr]|{HEX}{{5}}#{_BYTE}:)",  # remote and CAN XL frames
         key=_key_by_width,
     )
 
 
-def _date_or_seconds(text: str) -> float:
-    if "-" in text:
-        return datetime.fromisoformat(text[:26]).replace(tzinfo=timezone.utc).timestamp()
-    return float(text)
+def _date_seconds(text: str) -> float:
+    return datetime.fromisoformat(text[:26]).replace(tzinfo=timezone.utc).timestamp()
 
 
 def candump_screen(head: str) -> LineFormat | None:
     if "]" not in head and "}" not in head:
         return None
-    if re.match(rf"\s*\w+ +(?:[RT]X \S \S +)?{_HEX}+ +\[\d+\] ", head):
+    if re.match(rf"\s*\w+ +(?:[RT]X \S \S +)?{HEX}+ +\[\d+\] ", head):
         raise Unreadable("this candump output has no timestamps; record with `candump -l` or `canwarden record`")
     # -td and -tz look alike, but only the gaps of -td keep going down.
     times_s = list(map(float, re.findall(r"^ *\((\d{3}\.\d+)\)", head, re.MULTILINE)))
     if 5 * sum(later < time_s for time_s, later in zip(times_s, times_s[1:])) > len(times_s) > 10:
         raise Unreadable("its times are gaps between frames (candump -td); record with `candump -l`")
     data = _counted([*_LENGTHS, ("[9A-F]", 8)], after=r"[\]}]")
+    date = r"\d{4}-\d\d-\d\d \d\d:\d\d:\d\d\.\d{6,9}"
+    dated = re.search(rf"\({date}\)", head)
     return LineFormat(
-        frame=rf" *\((?P<time>{_NUMBER}|\d{{4}}-\d\d-\d\d \d\d:\d\d:\d\d\.\d{{6,9}})\) +(?P<channel>\S+) +"
-        rf"(?:[RT]X \S \S +)?(?P<id>{_HEX}{{3}}|{_HEX}{{8}}) +[\[{{]{data} *(?: '.*| ERRORFRAME)?",
+        frame=rf" *\((?P<time>{date if dated else _NUMBER})\) +(?P<channel>\S+) +"
+        rf"(?:[RT]X \S \S +)?(?P<id>{HEX}{{3}}|{HEX}{{8}}) +[\[{{]{data} *(?: '.*| ERRORFRAME)?",
         harmless=r"\t|#|.*remote request\n",  # -e explains an error frame on indented lines
         key=_key_by_width,
-        payload=_hex_bytes,
-        seconds=_date_or_seconds,
+        coding=_COUNTED_HEX,
+        clock=_date_seconds if dated else None,
     )
+
+
+# With a database attached, CANoe writes a classic frame's name in place of its id, and the id in decimal at the end.
+_NAMED_FRAME = re.compile(
+    r"^( *[-\d.]+ +\d+ +)([A-Za-z_][\w:]*)( +[RT]x .* ID = )(\d+)([xX]?)", re.ASCII | re.MULTILINE
+)
+
+
+def _ids_for_names(head: str, decimal: bool) -> Callable[[str], str]:
+    def id_of(named: re.Match[str]) -> str:
+        return format(int(named[4][:10]), "d" if decimal else "X") + named[5]
+
+    # A name such as EEC1 would pass for a number in hex.
+    if all(named[2].upper() == id_of(named).upper() for named in _NAMED_FRAME.finditer(head)):
+        return str
+    return partial(_NAMED_FRAME.sub, lambda named: named[1] + id_of(named) + named[3])
 
 
 def vector_asc(head: str) -> LineFormat | None:
@@ -94,37 +104,38 @@ def vector_asc(head: str) -> LineFormat | None:
     if not header:
         return None
     decimal = header[1].lower() == "dec"
-    digit, base = (r"\d", 10) if decimal else (_HEX, 16)
+    digit, base = (r"\d", 10) if decimal else (HEX, 16)
     data = _counted([*_LENGTHS, ("[9A-Fa-f]", 8)], _DECIMAL_BYTE if decimal else _BYTE)
+    numbered = _ids_for_names(head, decimal)
+    summed = _running_total(_NUMBER, float) if (header[2] or "").lower() == "relative" else str
     return LineFormat(
         # A CAN FD line has the direction before the id, and an optional name, two flags and a length code after it.
         frame=rf" *(?P<time>{_NUMBER}) +(?:CANFD +)?(?P<channel>\d+) +(?:[RT]x +)?(?P<id>{digit}{{1,10}}[xX]?) +"
-        rf"(?:[RT]x +[dD]|(?:[A-Za-z_]\w* +)?[01] +[01] +\w\w?) +{data}(?: .*)?",
+        rf"(?:[RT]x +[dD]|(?:[A-Za-z_]\w* +)?[01] +[01] +\w\w?) +{data}(?P<spare> .*)?",
         # Any other event: a timed line that does not start as a data frame does.
         harmless=rf"(?i:date|base|no internal|internal|begin|end|//)| *{_NUMBER} +(?:\S.*(?i:ErrorFrame|TxRq)"
-        r"|\d+ +(?:Statist|\S+ +[RT]x +r|\S+ +(?![RT]x?\s)\S)|(?!CANFD )[A-Za-z])",
+        r"|\d+ +(?:Statist|\S+ +[RT]x +r|\S+ +(?![RT]x?\s)\S)|(?!CANFD +\d)[A-Za-z])",
         key=lambda text: data_key(int(text.rstrip("xX"), base), text[-1] in "xX"),
-        payload=_decimal_bytes if decimal else _hex_bytes,
-        decimal_ids=decimal,
-        prepare=_running_total(_NUMBER, float) if (header[2] or "").lower() == "relative" else str,
+        coding=_COUNTED_DECIMAL if decimal else _COUNTED_HEX,
+        prepare=lambda text: summed(numbered(text)),
     )
 
 
 # Version 2 and later name their columns in the header, by these letters.
 _PCAN_COLUMNS = {"1.0": "NOIlD", "1.1": "NOdIlD", "1.2": "NOBdIlD", "1.3": "NOBdIRlD", "2.0": "NOTIdlD"}
 _PCAN_FIELDS = {
-    "N": r"\d+\)?",
-    "O": r"(?P<time>\d{1,15}(?:\.\d{1,9})?)",
+    "N": r"(?P<spare>\d+)\)?",
+    "O": r"(?P<time>-?\d{1,15}(?:[.,]\d{1,9})?)",
     "T": "(?:DT|FD|FB|FE|BI)",
     "B": r"(?P<channel>\d+)",
-    "I": rf"(?P<id>{_HEX}{{3,8}})",
+    "I": rf"(?P<id>{HEX}{{3,8}})",
     "d": "[RT]x",
 }
 
 
 def pcan_trace(head: str) -> LineFormat | None:
     header = dict(re.findall(r"^;\$(\w+)=(\S*)", head, re.MULTILINE))
-    if "FILEVERSION" not in header and not re.search(r"^;.*Time Offset", head, re.MULTILINE):
+    if "FILEVERSION" not in header and not re.search(r"^;.*Time Offset", head, re.IGNORECASE | re.MULTILINE):
         return None
     version = header.get("FILEVERSION", "1.0")
     columns = header.get("COLUMNS", "").replace(",", "") or _PCAN_COLUMNS.get(version, "")
@@ -140,30 +151,18 @@ def pcan_trace(head: str) -> LineFormat | None:
     fields = [_PCAN_FIELDS.get(column, r"\S+") for column in columns[:-2]]
     data = _counted(_CODES if columns[-2] == "L" else _LENGTHS)
     return LineFormat(
-        frame=f" *{' +'.join(fields)} +{data} *{'' if 'B' in columns else _NO_CHANNEL}",
+        frame=f" *{' +'.join(fields)} +{data} *",
         harmless=r";|.* (?:RTR|RR|ST|EC|ER|EV|XL|PE|OF|EN|Warng|Error|ERROR|FFFFFFFF)\s",
         key=_key_by_width,
-        payload=_hex_bytes,
-        seconds=lambda text: start_s + float(text) / 1000,
+        coding=_COUNTED_HEX,
+        ticks_per_s=1000,
+        start_s=start_s,
     )
 
 
-def _busmaster_seconds(text: str) -> float:
-    hours, minutes, seconds, tenths_of_ms = text.split(":")
-    return int(hours) * 3600 + int(minutes) * 60 + int(seconds) + int(tenths_of_ms) / 10_000
-
-
-def _past_midnight(seconds: Callable[[str], float]) -> Callable[[str], float]:
-    """Makes a time of day run on when the day changes."""
-    last_s: float | None = None
-
-    def run_on(text: str) -> float:
-        nonlocal last_s
-        time_s = seconds(text)
-        last_s = time_s if last_s is None else time_s + _DAY_S * round((last_s - time_s) / _DAY_S)
-        return last_s
-
-    return run_on
+def _busmaster_seconds(ticks_per_s: int, text: str) -> float:
+    hours, minutes, seconds, ticks = text.split(":")
+    return int(hours) * 3600 + int(minutes) * 60 + int(seconds) + int(ticks) / ticks_per_s
 
 
 def busmaster(head: str) -> LineFormat | None:
@@ -171,17 +170,18 @@ def busmaster(head: str) -> LineFormat | None:
         return None
     decimal, relative = "***DEC***" in head, "***RELATIVE MODE***" in head
     clock = r"\d{1,5}:\d\d?:\d\d?:\d{1,4}"
-    number, base = (r"\d{1,10}", 10) if decimal else (f"0x{_HEX}{{1,8}}", 16)
+    # BusMaster ends a time in four digits of 0.1 ms. SavvyCAN, writing the same format, ends it in milliseconds.
+    seconds = partial(_busmaster_seconds, 10_000 if re.search(r"^\d+:\d+:\d+:\d{4} ", head, re.MULTILINE) else 1000)
+    number, base = (r"\d{1,10}", 10) if decimal else (f"0x{HEX}{{1,8}}", 16)
     data = _counted(_LENGTHS, _DECIMAL_BYTE if decimal else _BYTE)
     return LineFormat(
         frame=rf"(?P<time>{_NUMBER if relative else clock}) +[RT]x +(?P<channel>\d+) +"
         rf"(?P<id>{number} +[sx])(?:-fd)? +{data} *",
         harmless=r"\*\*\*|.* [sx]r\s",
         key=lambda text: data_key(int(text[:-1], base), text[-1] == "x"),
-        payload=_decimal_bytes if decimal else _hex_bytes,
-        seconds=float if relative else _past_midnight(_busmaster_seconds),
-        decimal_ids=decimal,
-        prepare=_running_total(clock, _busmaster_seconds) if relative else str,
+        coding=_COUNTED_DECIMAL if decimal else _COUNTED_HEX,
+        clock=None if relative else seconds,
+        prepare=_running_total(clock, seconds) if relative else str,
     )
 
 
@@ -189,9 +189,35 @@ def hcrl_text(head: str) -> LineFormat | None:
     if "Timestamp:" not in head:
         return None
     return LineFormat(
-        frame=rf"Timestamp: +(?P<time>{_NUMBER}) +ID: +(?P<id>{_HEX}{{1,8}}) +0\d\d +DLC: +{_counted(_CLASSIC)} *"
-        + _NO_CHANNEL,
+        frame=rf"Timestamp: +(?P<time>{_NUMBER}) +ID: +(?P<id>{HEX}{{1,8}}) +0\d\d +DLC: +{_counted(_CLASSIC)} *",
         harmless=r"Timestamp: +\S+ +ID: +\w+ +100 ",  # a remote frame
         key=_key_by_width,
-        payload=_hex_bytes,
+        coding=_COUNTED_HEX,
+    )
+
+
+def python_can_text(head: str) -> LineFormat | None:
+    if "Timestamp:" not in head:
+        return None
+    return LineFormat(
+        frame=rf"Timestamp: +(?P<time>{_NUMBER}) +ID: +(?P<id>{HEX}{{1,8}}) +(?:S|(?P<extended>X)) +(?:[RT]x +)?"
+        rf"(?:F +)?(?:BS +)?(?:EI +)?DLC?: +{_counted(_LENGTHS)}(?: +'\w*')?(?: +Channel: (?P<channel>\S.*?))? *",
+        harmless=r"Connected to|Can Logger|Timestamp: +\S+ +ID: +\w+ +[SX] +(?:[RT]x +)?[ER] ",
+        key=lambda text: data_key(int(text, 16)),
+        coding=_COUNTED_HEX,
+    )
+
+
+def kvaser_text(head: str) -> LineFormat | None:
+    if not re.search(r"^ *Chn +Identifier +Flg", head, re.MULTILINE):
+        return None
+    # The header is the same in hex and in decimal. Only decimal bytes have one digit or three.
+    rows = re.findall(r"^ *\d+ +\w+ +(?:X +)?[1-8]((?: +\w+)+) +[-\d]+\.\d", head, re.MULTILINE)
+    decimal = 2 * sum(any(len(byte) != 2 for byte in row.split()) for row in rows) > len(rows)
+    return LineFormat(
+        frame=rf" *(?P<channel>\d+) +(?P<id>{HEX}{{1,10}}) +(?:(?P<extended>X) +)?"
+        rf"{_counted(_LENGTHS, _DECIMAL_BYTE if decimal else _BYTE)} +(?P<time>{_NUMBER}) +[RT] *",
+        harmless=r" *(?:Chn |Logging |\d+ +\w+ +(?:[X ]*R|.*ErrorFrame))",
+        key=lambda text: data_key(int(text, 10 if decimal else 16)),
+        coding=_COUNTED_DECIMAL if decimal else _COUNTED_HEX,
     )

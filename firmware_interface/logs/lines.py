@@ -1,93 +1,71 @@
-"""The one reader for formats that have a frame on each line.
-
-A stretch of text goes through one regular expression, which skips foreign frames and picks out damaged lines without
-running any Python code for them.
-"""
+"""How a format with a frame on each line is described, and how one line of it is read."""
 
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
 
 from ..frames import EXTENDED_FLAG
-from ..memo import Memo
-from .blocks import Block, Keys, Parser, if_wanted
+from .blocks import NO_KEY
 
-_GROUP = re.compile(r"\(\?P<\w+>")
-_ID_GROUP = "(?P<id>"
-_MOST_IDS_IN_A_PATTERN = 64  # past this, a look-up after the match is quicker
+HEX = "[0-9A-Fa-f]"
+FD_SIZES = (12, 16, 20, 24, 32, 48, 64)  # by length code, from 9
+
+
+class Coding(NamedTuple):
+    """How the bytes are written."""
+
+    parse: Callable[[str], bytes]  # may raise ValueError
+    digits: str  # finds the characters that hold them, so not a length or a separator
+    base: int  # of those characters: 10, 16, or 256 for any character, which `parse` must then check
+
+
+PLAIN_HEX = Coding(bytes.fromhex, HEX * 2, 16)
 
 
 @dataclass(frozen=True, kw_only=True)
 class LineFormat:
-    frame: str  # a whole line with a data frame, with the groups time, channel, id and data
+    """`frame` matches a whole line with a data frame. It has the groups time, id and data, and may have these:
+
+    channel; extended, which is empty for an 11-bit id; size, a length or length code to which the data is cut; and
+    any whose name starts with spare, around numbers that change from line to line and mean nothing to us.
+    """
+
+    frame: str
     harmless: str  # the start of any other line that belongs in this format
-    key: Callable[[str], int | None]
-    payload: Callable[[str], bytes] = bytes.fromhex  # may raise ValueError
-    seconds: Callable[[str], float] = float  # may raise ValueError
-    decimal_ids: bool = False
+    key: Callable[[str], int]  # may raise ValueError
+    coding: Coding = PLAIN_HEX
+    clock: Callable[[str], float] | None = None  # for a time that is not a plain number; may raise ValueError
+    ticks_per_s: float = 1
+    start_s: float = 0.0
     prepare: Callable[[str], str] = str  # rewrites the text first, line for line
+    guesses: tuple[str, ...] = ()  # what the file left open and how it was settled, to tell the user
 
-    def parser(self, keys: Keys) -> Parser:
-        return _LineParser(self, keys).parse
+    @cached_property
+    def match_frame(self) -> Callable[[str], re.Match[str] | None]:
+        return re.compile(self.frame, re.ASCII).fullmatch
 
+    @cached_property
+    def is_harmless(self) -> Callable[[str], object]:
+        return re.compile(rf"{self.harmless}|\s*$", re.ASCII).match
 
-def _only_ids(keys: Keys, decimal: bool) -> str:
-    """A look-ahead that lets through the numbers of these keys, however they are padded."""
-    if keys is None or len(keys) > _MOST_IDS_IN_A_PATTERN:
-        return ""
-    numbers = sorted({format(key & ~EXTENDED_FLAG, "d" if decimal else "X") for key in keys})
-    return f"(?=(?:0x)?0*(?i:{'|'.join(numbers)})(?![0-9A-Fa-f]))"
+    def seconds(self, text: str) -> float:
+        return self.clock(text) if self.clock else self.start_s + float(text.replace(",", ".")) / self.ticks_per_s
 
+    def frame_key(self, id_text: str, extended: str | None) -> int:
+        key = self.key(id_text)
+        return key | EXTENDED_FLAG if extended and key != NO_KEY else key
 
-class _LineParser:
-    def __init__(self, form: LineFormat, keys: Keys) -> None:
-        self.form, self.filters = form, keys is not None
-        self.key_of = Memo(lambda text: if_wanted(form.key(text), keys))
-        wanted = form.frame.replace(_ID_GROUP, _only_ids(keys, form.decimal_ids) + _ID_GROUP)
-        sound = rf"{_GROUP.sub('(?:', form.frame)}\n|{form.harmless}| *\n"
-        self.lines = re.compile(rf"\n(?:{wanted}(?=\n)|(?!{sound})(?P<bad>.+))", re.ASCII)
-        self.frame = re.compile(form.frame, re.ASCII)
-        self.places = [self.lines.groupindex[name] - 1 for name in ("time", "id", "data", "channel", "bad")]
-
-    def parse(self, text: str) -> Block:
-        text = "\n" + self.form.prepare(text)
-        traffic = (lambda: _LineParser(self.form, None)._frames(text).stamps()) if self.filters else None
-        return self._frames(text)._replace(reached_s=self._last_time_s(text), traffic=traffic)
-
-    def _frames(self, text: str) -> Block:
-        try:
-            return self._convert(self.lines.findall(text))
-        except ValueError:
-            return self._sift(text)
-
-    def _convert(self, found: list[tuple[str, ...]]) -> Block:
-        if not found:
-            return Block()
-        columns = list(zip(*found))
-        times, ids, data, channels, bad = (columns[place] for place in self.places)
-        if any(bad):
+    def payload(self, data: str, size_text: str | None) -> bytes:
+        payload = self.coding.parse(data)
+        if len(payload) > 64:
             raise ValueError
-        keys = list(map(self.key_of.__getitem__, ids))
-        block = Block(list(map(self.form.seconds, times)), keys, list(map(self.form.payload, data)), channels)
-        return block.where([key is not None for key in keys]) if None in set(keys) else block
-
-    def _sift(self, text: str) -> Block:
-        """Go line by line, to part the sound lines from the damaged ones."""
-        sound, bad_lines = [], []
-        for number, line in enumerate(text[1:].split("\n")):
-            found = self.lines.findall(f"\n{line}\n")
-            try:
-                self._convert(found)
-                sound += found
-            except ValueError:
-                bad_lines.append(number)
-        return self._convert(sound)._replace(bad_lines=bad_lines)
-
-    def _last_time_s(self, text: str) -> float | None:
-        for line in reversed(text.rsplit("\n", 20)[1:]):
-            if match := self.frame.fullmatch(line):
-                try:
-                    return self.form.seconds(match["time"])
-                except ValueError:
-                    continue
-        return None
+        if size_text is None:
+            return payload
+        size = int(size_text, 16 if size_text.isalpha() else 10)
+        if 9 <= size <= 15 and len(payload) in (8, FD_SIZES[size - 9]):  # a length code
+            return payload
+        if len(payload) < size:
+            raise ValueError
+        return payload[:size]

@@ -1,28 +1,33 @@
 """Reading and writing log files. The content decides the format, not the name."""
 
 import gzip
-import io
 import sys
+import tempfile
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from ..errors import CanwardenError
 from ..files import replacing
 from ..frames import Frame, key_text
-from .binary import read_blf, read_mf4
-from .blocks import Block, Keys, Notice, Unreadable
+from .blocks import NO_KEY, Block, Keys, Notice, Unreadable, read_records
 from .channels import OneChannel
-from .text import TEXT_FORMATS, UnknownFormat, read_text
+from .clock import LogClock
+from .mf4 import frame_groups, open_mf4, read_mf4_frames
+from .text import TEXT_FORMATS, UnknownFormat, read_text, stretches_of
 
 STDIN = Path("-")
-FORMAT_NAMES = (*TEXT_FORMATS, "Vector BLF", "ASAM MF4")
+FORMAT_NAMES = (*TEXT_FORMATS, "Vector BLF", "ASAM MF4", "pcap", "pcapng")
+MAX_UNPACKED_MF4_BYTES = 500_000_000
 
-_CHUNK_BYTES = 1 << 15
+_CHUNK_BYTES = 1 << 18
 _PACKERS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ": "lzma"}
+_PCAP_MAGICS = tuple(map(bytes.fromhex, ("a1b2c3d4", "d4c3b2a1", "a1b23c4d", "4d3cb2a1", "0a0d0d0a")))
 
 Progress = Callable[[int, float | None], object]
 
@@ -32,17 +37,27 @@ class NotALog(CanwardenError):
 
 
 class Stretch(NamedTuple):
-    block: Block
+    """A part of a log. The first three are the columns of its wanted frames."""
+
+    times_s: list[float]
+    keys: list[int]
+    payloads: list[bytes]
+    traffic: Block  # all its frames
     channel: str | None  # that is read; None until a wanted frame has shown it
     bytes_read: int  # 0 for a pipe
 
     def frames(self) -> Iterator[Frame]:
-        return zip(self.block.times_s, self.block.keys, self.block.payloads)
+        return zip(self.times_s, self.keys, self.payloads)
+
+    @property
+    def reached_s(self) -> float | None:
+        """The time of the last frame, wanted or not."""
+        return float(self.traffic.times_s[-1]) if len(self.traffic.times_s) else None
 
     def traffic_s(self) -> list[float]:
         """The times of the channel's frames, wanted or not, in the file's order."""
-        stamps = (self.block.traffic or self.block.stamps)()
-        return [time_s for time_s, channel in stamps if not channel or self.channel in (None, channel)]
+        times_s, _, _, channels, _ = self.traffic
+        return (times_s[(channels == self.channel) | (channels == "")] if self.channel else times_s).tolist()
 
 
 def read_log(
@@ -63,7 +78,7 @@ def read_log(
         for stretch in read_stretches(path, keys, channel=channel, notice=notice):
             yield stretch.frames()
             if progress:
-                progress(stretch.bytes_read, stretch.block.reached_s)
+                progress(stretch.bytes_read, stretch.reached_s)
 
     return chain.from_iterable(runs())
 
@@ -78,13 +93,23 @@ def read_stretches(
     def warn(text: str) -> None:
         tell(f"{path}: warning: {text}")
 
-    one_channel = OneChannel(channel, warn)
+    one_channel, clock, listed = OneChannel(channel, warn), LogClock(warn), np.array(list(keys or ()), np.int64)
+    with opened(path) as (file, stack):
+        for block in map(clock.mend, _blocks(file, keys, warn, stack)):
+            is_wanted = block.keys != NO_KEY if keys is None else np.isin(block.keys, listed)
+            wanted = one_channel.keep(block if is_wanted.all() else block.where(is_wanted))
+            columns = wanted.times_s.tolist(), wanted.keys.tolist(), wanted.payloads.tolist()
+            yield Stretch(*columns, block, one_channel.name, file.tell() if file.seekable() else 0)
+        clock.judge()
+        one_channel.finish()
+
+
+@contextmanager
+def opened(path: Path) -> Iterator[tuple[Any, ExitStack]]:
+    """The file, and a stack for what is opened on top of it. What goes wrong inside is told with the file's name."""
     try:
         with ExitStack() as stack:
-            file = stack.enter_context(open(0 if path == STDIN else path, "rb", closefd=path != STDIN))
-            for block in map(one_channel.keep, _blocks(file, keys, warn, stack)):
-                yield Stretch(block, one_channel.name, file.tell() if file.seekable() else 0)
-        one_channel.finish()
+            yield stack.enter_context(open(0 if path == STDIN else path, "rb", closefd=path != STDIN)), stack
     except UnknownFormat:
         raise NotALog(
             f"{path}: not a CAN log in a format that we know; give one of these, with text as UTF-8: "
@@ -98,30 +123,64 @@ def read_stretches(
         raise CanwardenError(f"{path}: cannot read it ({error.strerror or error}); check the path") from error
 
 
-def _blocks(file: Any, keys: Keys, warn: Notice, stack: ExitStack) -> Iterator[Block]:
-    magic, plain = file.peek(8), file
+def _unpacked(file: Any, stack: ExitStack) -> tuple[Any, bytes]:
+    """The content as a stream, and its first bytes."""
+    magic = file.peek(8)
     for start, module in _PACKERS.items():
         if magic.startswith(start):
             plain = stack.enter_context(import_module(module).open(file))
             try:
-                magic = plain.peek(8)
+                return plain, plain.peek(8)
             except Exception as error:  # each packer has its own kinds
                 raise Unreadable(f"it cannot be unpacked ({error}); copy it again") from error
-            break
+    return file, magic
+
+
+def _mf4_source(file: Any, plain: Any, warn: Notice, stack: ExitStack) -> Any:
+    """asammdf jumps about in a file, so one that is packed or piped is copied to disk first."""
+    if plain is file and file.name and file.seekable():
+        return file.name
+    copy = Path(stack.enter_context(tempfile.TemporaryDirectory()), "log.mf4")
+    with copy.open("wb") as out:
+        for chunk in _chunks(plain, warn):
+            if out.tell() + out.write(chunk) > MAX_UNPACKED_MF4_BYTES:
+                limit_mb = MAX_UNPACKED_MF4_BYTES // 10**6
+                raise Unreadable(f"a packed or piped MF4 file may hold {limit_mb} MB at most; give it as a plain file")
+    return copy
+
+
+def _blocks(file: Any, keys: Keys, warn: Notice, stack: ExitStack) -> Iterator[Block]:
+    # The libraries for binary formats are slow to import.
+    plain, magic = _unpacked(file, stack)
     if magic.startswith(b"LOGG"):
-        return read_blf(plain, keys, warn)
+        from .blf import blf_records
+
+        return read_records(blf_records(plain), warn)
+    if magic.startswith(_PCAP_MAGICS):
+        from .pcap import pcap_records
+
+        return read_records(pcap_records(plain), warn)
     if magic.startswith((b"MDF     ", b"UnFinMF ")):
-        on_disk = plain is file and file.name and file.seekable()
-        return read_mf4(file.name if on_disk else io.BytesIO(b"".join(_chunks(plain, warn))), keys, warn)
-    return read_text(_chunks(plain, warn), keys, warn)
+        mdf = stack.enter_context(open_mf4(_mf4_source(file, plain, warn, stack)))
+        if not frame_groups(mdf):
+            raise Unreadable("it has no CAN_DataFrame records, so it is not a log of the raw bus")
+        return read_mf4_frames(mdf, keys, warn)
+    return read_text(stretches_of(_chunks(plain, warn, whole=file.seekable())), keys, warn)
 
 
-def _chunks(file: Any, warn: Notice) -> Iterator[bytes]:
+def _chunks(file: Any, warn: Notice, whole: bool = False) -> Iterator[bytes]:
+    """A pipe gives what it has now. With `whole`, small pieces are gathered, since large ones are quicker to parse."""
+    gathered = b""
     try:
-        while chunk := file.read1(_CHUNK_BYTES):  # read1 gives what a pipe has now, and does not wait for more
-            yield chunk
+        while piece := file.read1(_CHUNK_BYTES - len(gathered)):
+            gathered += piece
+            if not whole or len(gathered) == _CHUNK_BYTES:
+                yield gathered
+                gathered = b""
     except Exception as error:  # each packer has its own kinds
         warn(f"it is damaged or cut short ({error}); the rest is left out")
+    if gathered:
+        yield gathered
 
 
 def candump_line(frame: Frame, channel: str = "can0") -> str:

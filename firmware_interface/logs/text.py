@@ -8,18 +8,17 @@ from itertools import chain
 
 from . import line_formats, tables
 from .blocks import Block, Keys, Notice, Unreadable
+from .line_parser import LineParser
 from .lines import LineFormat
-from .tables import TableFormat
 
 MAX_LINE_CHARACTERS = 50_000
 _HEAD_CHARACTERS = 50_000  # how far to look for the format
 _TRIAL_LINES = 60
 
-TextFormat = LineFormat | TableFormat
-Recogniser = Callable[[str], TextFormat | None]
+Recogniser = Callable[[str], LineFormat | None]
 
 
-def _decoded_signals(head: str) -> TableFormat | None:
+def _syncan(head: str) -> LineFormat | None:
     if "label" not in head[:100].lower():
         return None
     from .decoded_csv import syncan  # it brings in the DBC loader, which other logs do without
@@ -32,15 +31,16 @@ _HEADED: dict[str, Recogniser] = {
     "Vector ASC": line_formats.vector_asc,
     "PCAN TRC": line_formats.pcan_trace,
     "BusMaster": line_formats.busmaster,
-    "SavvyCAN CSV": tables.savvycan,
-    "cabana CSV": tables.cabana,
-    "python-can CSV": tables.python_can_csv,
-    "SynCAN CSV": _decoded_signals,
+    "Kvaser CanKing": line_formats.kvaser_text,
+    "CLX000": tables.clx000,
+    "CSV (time, id, data)": tables.frame_table,
+    "SynCAN CSV": _syncan,
 }
 TEXT_FORMATS: dict[str, Recogniser] = {
     "candump log": line_formats.candump_log,
     **_HEADED,
     "candump screen output": line_formats.candump_screen,
+    "python-can text": line_formats.python_can_text,
     "HCRL text": line_formats.hcrl_text,
     "HCRL CSV": tables.hcrl_csv,
 }
@@ -50,22 +50,30 @@ class UnknownFormat(Exception):
     pass
 
 
-def _stretches(chunks: Iterable[bytes]) -> Iterator[str]:
+def _has_long_line(text: str) -> bool:
+    start = 0
+    while len(text) - start > MAX_LINE_CHARACTERS:
+        if not (start := text.rfind("\n", start, start + MAX_LINE_CHARACTERS + 1) + 1):
+            return True
+    return False
+
+
+def stretches_of(chunks: Iterable[bytes]) -> Iterator[str]:
     """Runs of whole lines. Only the last may lack its newline, and it is then a single line."""
     decoder = io.IncrementalNewlineDecoder(codecs.getincrementaldecoder("utf-8-sig")("replace"), translate=True)
     rest, started = "", False
     for chunk in chain(chunks, [b""]):
         text = rest + decoder.decode(chunk, final=not chunk)
+        started = started or "\n" in text[:MAX_LINE_CHARACTERS]
         if started and "\0" in text:  # a power cut leaves whole disk blocks of zeros
             text = re.sub("\0+", "\0", text)
         end = text.rfind("\n") + 1
         rest = text[end:]
-        if max(text.find("\n"), len(rest)) > MAX_LINE_CHARACTERS:
+        if _has_long_line(text):
             if not started:
                 raise UnknownFormat
             raise Unreadable(f"a line is longer than the limit of {MAX_LINE_CHARACTERS:,} characters; remove it")
         if end:
-            started = True
             yield text[:end]
     if rest.strip():
         yield rest
@@ -77,12 +85,12 @@ def _recognise(head: str, no_more: bool) -> Recogniser | None:
     for text in (trial, head) if no_more else (trial,):
         for recogniser in TEXT_FORMATS.values():
             if form := recogniser(head):
-                block = form.parser(None)(text)
-                if block.keys and len(block.keys) >= len(block.bad_lines):
+                block = LineParser(form, None).parse(text)
+                if len(block.keys) and len(block.keys) >= len(block.bad_lines):
                     return recogniser
     for name, recogniser in _HEADED.items():
         if no_more and (form := recogniser(head)):
-            if bad_lines := form.parser(None)(head).bad_lines:
+            if bad_lines := LineParser(form, None).parse(head).bad_lines:
                 raise Unreadable(
                     f"it has a {name} header, but {_quote(head, 0, bad_lines[0])} and others like it are not frames; "
                     "export it again with every column, numeric ids, and times as plain numbers"
@@ -96,11 +104,11 @@ def _quote(text: str, lines_before: int, number: int) -> str:
     return f"line {lines_before + number + 1} ({line.strip()[:80]!a})"
 
 
-def _is_whole(line: str, before: str, form: TextFormat) -> bool:
+def _is_whole(line: str, before: str, form: LineFormat) -> bool:
     """Whether a last line with no newline has all its bytes. Cut between two of them, it would still parse."""
-    parse = form.parser(None)
+    parse = LineParser(form, None).parse
     earlier, last = parse(before), parse(line + "\n")
-    if not last.keys:
+    if not len(last.keys):
         return not last.bad_lines
     for longer in parse(line + "1\n").payloads:
         if longer != last.payloads[0]:
@@ -109,11 +117,11 @@ def _is_whole(line: str, before: str, form: TextFormat) -> bool:
     return len(last.payloads[0]) >= (sizes[-1] if sizes else 8)
 
 
-def read_text(chunks: Iterable[bytes], keys: Keys, warn: Notice) -> Iterator[Block]:
-    stretches, opening, head, recogniser = _stretches(chunks), [], "", None
+def read_text(stretches: Iterator[str], keys: Keys, warn: Notice) -> Iterator[Block]:
+    opening, head, recogniser = [], "", None
     for text in stretches:  # a pipe may give the header a line at a time
         opening.append(text)
-        head += text if text.endswith("\n") else text + "\n"
+        head += text[: text.find("\n", _HEAD_CHARACTERS) + 1 or None].removesuffix("\n") + "\n"
         if (recogniser := _recognise(head, False)) or len(head) > _HEAD_CHARACTERS:
             break
     if not head.strip():
@@ -122,7 +130,9 @@ def read_text(chunks: Iterable[bytes], keys: Keys, warn: Notice) -> Iterator[Blo
     if not recogniser or not (form := recogniser(head)):
         raise UnknownFormat
 
-    parse, lines, damaged, before = form.parser(keys), 0, 0, ""
+    for guess in form.guesses:
+        warn(guess)
+    parse, lines, damaged, before = LineParser(form, keys).parse, 0, 0, ""
     for text in chain(opening, stretches):
         if not text.endswith("\n"):
             if not _is_whole(text, before, recogniser(head) or form):

@@ -1,8 +1,10 @@
 import gzip
 import os
 import random
+import re
 import struct
 import threading
+from itertools import count
 from pathlib import Path
 
 import can
@@ -18,6 +20,12 @@ from canwarden.firmware_interface.logs.text import MAX_LINE_CHARACTERS
 
 SIZES = {0x0AA: 8, 0x0A: 3, 0xAA0 | EXTENDED_FLAG: 8, 0x7FF: 0, 0x18FEF100 | EXTENDED_FLAG: 5}
 LINE = "(1.000000) can0 0AA#0011223344556677\n"
+
+
+def ticking(text):
+    """Lines like LINE, a millisecond apart."""
+    times = (f"({at / 1000:.6f})" for at in count())
+    return re.sub(r"\(1\.000000\)", lambda _: next(times), text)
 
 
 def some_frames(count=300):
@@ -86,7 +94,7 @@ def test_any_damage_gives_frames_or_one_clear_line(read, content, capfd):
 
 frame_lists = st.lists(
     st.tuples(
-        st.integers(0, 2 * 10**15).map(lambda us: us / 1e6),
+        st.integers(-(10**9), 2 * 10**15).map(lambda us: us / 1e6),
         st.integers(0, 0x7FF) | st.integers(0, 0x1FFFFFFF).map(EXTENDED_FLAG.__or__),
         st.binary(max_size=64),
     ),
@@ -97,6 +105,7 @@ frame_lists = st.lists(
 @settings(derandomize=True, deadline=None, max_examples=60, database=None)
 @given(frame_lists, st.sampled_from(["log", "log.gz"]))
 def test_written_logs_read_back(tmp_path_factory, frames, name):
+    frames.sort()
     write_log(path := tmp_path_factory.getbasetemp() / name, frames)
     assert list(read_log(path)) == frames
     assert list(read_log(path, {frames[0][1]})) == [frame for frame in frames if frame[1] == frames[0][1]]
@@ -119,7 +128,7 @@ def test_only_data_frames_are_read_and_fd_frames_are_whole(read, tmp_path, suffi
 
 @pytest.mark.parametrize("bad", ["(2.000000) can0 0AA#001", "(2.000000) can0 555#00ZZ", "(2.00", "\0" * 200_000])
 def test_a_damaged_line_is_named_and_the_rest_is_read(read, bad):
-    frames, (warning,) = read(LINE * 2000 + bad + "\n" + LINE, {0x0AA})
+    frames, (warning,) = read(ticking(LINE * 2000 + bad + "\n" + LINE), {0x0AA})
     assert len(frames) == 2001
     assert "line 2001 " in warning
 
@@ -132,7 +141,7 @@ def test_a_damaged_table_row_is_named(read, bad):
 
 
 def test_much_damage_is_summed_up(read):
-    _, warnings = read((LINE * 3 + "junk\n") * 500)
+    _, warnings = read(ticking((LINE * 3 + "junk\n") * 500))
     assert len(warnings) == 2
     assert "500 of its 2,000 lines" in warnings[1]
 
@@ -178,7 +187,7 @@ def test_busmaster_time_runs_on_past_midnight(read):
         (LINE.encode("utf-16"), "UTF-8"),
         ("  can0  0AA   [1]  36\n", "no timestamps.*candump -l"),
         ("".join(f" (000.00{at % 3}000)  can0  0AA   [1]  36\n" for at in range(30)), "candump -td"),
-        ("time,addr,bus,data\n1.70E+09,0xaa,0,0x00\n", "cabana CSV header.*line 2"),
+        ("time,addr,bus,data\n1.70E+09,0xaa,0,0x00\n", "CSV .* header.*line 2"),
         ("base hex  timestamps absolute\n 0.1 1 WHEELS Rx d 1 00\n", "numeric ids"),
         (LINE + "x" * (MAX_LINE_CHARACTERS + 1) + "\n", "longer than the limit"),
     ],
@@ -196,13 +205,13 @@ def test_an_endless_line_is_refused():
 
 def test_channels_are_never_mixed(read):
     other = "(1.000000) can1 0AA#FF\n"
-    frames, (warning,) = read((other + LINE * 9) * 300)
+    frames, (warning,) = read(mostly := ticking((other + LINE * 9) * 300))
     assert {payload[0] for *_, payload in frames} == {0}
     assert "only can0" in warning
-    assert read((other + LINE * 9) * 300, channel="can1") == ([(1.0, 0xAA, b"\xff")] * 300, [])
+    assert read(mostly, channel="can1") == ([(at / 100, 0xAA, b"\xff") for at in range(300)], [])
     for unclear in ((other + LINE) * 9, other * 3000 + LINE * 3000):
         with pytest.raises(CanwardenError, match="can0, can1.*--channel"):
-            read(unclear)
+            read(ticking(unclear))
     with pytest.raises(CanwardenError, match="not on channel can2"):
         read(other + LINE, channel="can2")
 
