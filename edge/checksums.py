@@ -22,6 +22,7 @@ FOLDS: dict[str, Fold] = {
     "sum of nibbles": lambda rest, value: sum(rest.translate(_NIBBLE_SUMS)) - value,
     "negated sum of bytes": lambda rest, value: sum(rest) + value,
     "negated sum of nibbles": lambda rest, value: sum(rest.translate(_NIBBLE_SUMS)) + value,
+    "sum of bytes with carry": lambda rest, value: (sum(rest) - value) % 255,
 }
 
 

@@ -8,6 +8,7 @@ from .detector import Detector
 DETECTORS = {
     "wheels": "canwarden.edge.wheels.detector:WheelDetector",
     "signals": "canwarden.edge.signals.detector:SignalDetector",
+    "bus": "canwarden.edge.bus.detector:BusDetector",
 }
 
 

@@ -1,0 +1,1 @@
+"""Learning the rules of the bus detector from clean logs."""

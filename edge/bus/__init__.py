@@ -1,0 +1,1 @@
+"""The bus detector: rules on every frame, learnt from clean logs, with no DBC and no model."""
