@@ -6,6 +6,7 @@ from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
+from ...firmware_interface.errors import printable
 from ..trips import SECONDS
 from ..wheels.config import WHEELS
 from .service import Service
@@ -32,12 +33,19 @@ def render(service: Service) -> Panel:
             cells.append(Text(text, "bold red" if doubted else ""))
         wheels.add_row(*cells[:2])
         wheels.add_row(*cells[2:])
+    # A copy, since this runs in a thread of its own.
+    alarms = [
+        Text(printable(f"{name}: {event.reason}"), "red", no_wrap=True, overflow="ellipsis")
+        for name, event in service.alarms.copy().items()
+    ]
     figures = Text(
         f"latency {service.latency_s * 1e3:.2f} ms   late {counts['late']}   frames {counts['frames']}   "
         f"lost {counts['dropped']}   alarms {counts['alarms']}\n"
         f"bus: {service.link.fault or SECONDS[service.health.spending]}"
     )
-    return Panel(Group(headline, wheels, figures), title=Text(service.link.name), subtitle="Ctrl-C stops", width=76)
+    return Panel(
+        Group(headline, wheels, *alarms, figures), title=Text(service.link.name), subtitle="Ctrl-C stops", width=76
+    )
 
 
 def print_line(text: str) -> None:

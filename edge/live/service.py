@@ -48,11 +48,15 @@ class Service(LiveLoop):
         interpreter: str | None = None,
         log: Callable[[str], object] = ignore,
         on_verdict: Callable[[Row, Frame, bool], object] | None = None,
+        on_event: Callable[[Event], object] = ignore,
     ) -> None:
-        """`on_verdict` is given each row, the frame that completed it, and whether another detector's alarm is on."""
+        """`on_verdict` is given each row, the frame that completed it, and whether another detector's alarm is on.
+
+        `on_event` is given the detectors' events, on the steady clock.
+        """
         if publish:
             publish.check(bundle, settings)
-        self._notice, self._on_verdict = log, on_verdict
+        self._notice, self._on_verdict, self._tell_event = log, on_verdict, on_event
         outputs = outputs or OutputOptions()
         on_scores = self._on_scores if "scores" in outputs.streams else None
         sinks = Sinks(row=self._on_row, event=self._on_event, notice=self._say, scores=on_scores)
@@ -90,6 +94,7 @@ class Service(LiveLoop):
         self._frame: Frame = (0.0, 0, b"")
         self._arrived_s, self._other_alarm = 0.0, False
         self.row: Row | None = None
+        self.alarms: dict[str, Event] = {}  # by detector, the start of the alarm that is on
         self.latency_s = 0.0
 
     def _say(self, text: str) -> None:
@@ -158,7 +163,12 @@ class Service(LiveLoop):
         self.destinations.outputs.scores(time_s + self.clock.shift_s, detector, scores)
 
     def _on_event(self, event: Event) -> None:
+        self._tell_event(event)
         starts = event.event == "start"
+        if event.kind == "attack" and starts:
+            self.alarms[event.detector] = event
+        elif event.kind == "attack":
+            self.alarms.pop(event.detector, None)
         if (event.kind, event.detector) in self._open:
             self._open[event.kind, event.detector] += 1 if starts else -1
         self._other_alarm = any(
