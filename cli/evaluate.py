@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from .attack_options import learn_rules, mend_option
 from .list_options import WithLists
 from .options import (
     DETECTOR,
@@ -56,7 +57,7 @@ def _check_options(context: click.Context, logs: tuple[Path, ...]) -> None:
 @click.option("--kind", "kinds", multiple=True, metavar="KIND...", help="Attacks, as for inject.  [default: all]")
 @click.option("--signals", multiple=True, metavar="NAME...", help="Attack only these.")
 @click.option("--add", "added", is_flag=True, help="Put the forged frames between the true ones.")
-@click.option("--mend", is_flag=True, help="Give forged frames a right counter and checksum.")
+@mend_option
 @click.option(
     "--no-context", "context", flag_value=False, default=True, help="Give a detector only the frames that it guards."
 )
@@ -112,7 +113,7 @@ def command(
         from ..calibrate.reference import read_reference_csv
 
         options["reference"] = read_reference_csv(reference)
-    bundles, request = list(map(open_bundle, bundle_paths)), EvaluateRequest(**options)
+    bundles, request = list(map(open_bundle, bundle_paths)), EvaluateRequest(learn_rules=learn_rules, **options)
     if len(logs) > 1:
         evaluation = evaluate_logs(list(zip(logs, cycle(bundles))), request, notice)
     else:

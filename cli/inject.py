@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from .attack_options import learn_rules, mend_option
 from .list_options import WithLists
 from .options import DETECTOR, PATH, claim_outputs, notice, overwrite_option, seed_option
 
@@ -28,7 +29,7 @@ from .options import DETECTOR, PATH, claim_outputs, notice, overwrite_option, se
     "wrong-checksum silence diagnostics address-claim dashboard-speed.  [default: each in turn]",
 )
 @click.option("--add", "added", is_flag=True, help="Keep the true frames, and put the forged ones between them.")
-@click.option("--mend", is_flag=True, help="Give forged frames a right counter and checksum.")
+@mend_option
 @click.option("--together", is_flag=True, help="Forge all the signals in every attack.")
 @click.option("--start", "start_s", type=click.FloatRange(0, 1e9), help="Seconds into the log of the first attack.")
 @click.option("--length", "length_s", type=click.FloatRange(0.001, 1e9), help="Seconds that each attack lasts.")
@@ -71,6 +72,7 @@ def command(
         raise click.UsageError("give either --bundle, or --dbc with --signals")
     else:
         guarded = Guarded()
+    guarded = guarded.knowing_rules(lambda: learn_rules(log, options["channel"]), options["kinds"], options["mend"])
     attacks = inject_log(log, out, labels, guarded, notice=notice, **options)
     counts = ", ".join(f"{count} {kind}" for kind, count in Counter(attack.kind for attack in attacks).items())
     following = ["canwarden", "evaluate", out, "--bundle", bundle_path or "BUNDLE", "--labels", labels]

@@ -4,11 +4,12 @@ import random
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from ...edge.bus.config import MessageRule
 from ...firmware_interface.errors import CanwardenError
 from ...firmware_interface.frames import EXTENDED_FLAG
-from .bus_attacks import BusAttack, flipped, random_key
+from .bus_attacks import BusAttack, random_key
 from .lies import Target
-from .mend import Rules, mended
+from .mend import Rules
 from .plan import Recipe
 from .traffic import Sample, Traffic
 
@@ -37,6 +38,7 @@ _NEEDS = {
     "address-claim": "J1939 messages",
     "dashboard-speed": "a speed signal that the bundle compares with the wheels",
 }
+NEED_RULES = frozenset(("standing-counter", "wrong-checksum"))
 MOST_FRAMES_HZ = 20_000  # more than a bus at 1 Mbit/s can carry
 # UDS in single frames: a programming session, security access, a reset, and switching off normal messages.
 _REQUESTS = [bytes.fromhex(request.ljust(16, "0")) for request in ("021002", "022701", "021101", "03280301")]
@@ -48,18 +50,17 @@ def _is_j1939_broadcast(key: int) -> bool:
     return bool(key & EXTENDED_FLAG) and key >> 16 & 0x3FF >= 0xF0 and not key >> 24 & 3
 
 
+def _data_bits(sample: Sample, rule: MessageRule) -> Iterator[Sample]:
+    """The lowest bit of each byte that holds no part of the counter or the checksum."""
+    fields = filter(None, (rule.counter, rule.checksum))
+    taken = {byte for field in fields for byte in range(field.byte, field.byte + (field.bits + 7) // 8)}
+    return (Sample(sample.key, bytes(byte) + b"\1") for byte in range(len(sample.payload)) if byte not in taken)
+
+
 class BusVictims(NamedTuple):
     traffic: Traffic
     rules: Rules
     speeds: Sequence[Target] = ()
-
-    def _data_bits(self, sample: Sample) -> Iterator[Sample]:
-        """Each bit that lies under the message's checksum, and is no part of that or of the counter."""
-        key, true = sample
-        for bit in range(8 * len(true)):
-            bits = (1 << bit).to_bytes(len(true), "little")
-            if mended(self.rules, key, forged := flipped(true, bits), true) not in (forged, true):
-                yield Sample(key, bits)
 
     def _choices(self, kind: str, rng: random.Random) -> list[Sample]:
         keys, steady = self.traffic.keys, self.traffic.steady
@@ -81,7 +82,7 @@ class BusVictims(NamedTuple):
             case "standing-counter":
                 return [sample for sample, rule in ruled if rule.counter]
             case "wrong-checksum":
-                return [bit for sample, rule in ruled if rule.checksum for bit in self._data_bits(sample)]
+                return [bit for sample, rule in ruled if rule.checksum for bit in _data_bits(sample, rule)]
             case "dashboard-speed":
                 return [Sample(speed.spec.key, b"") for speed in self.speeds]
         return steady

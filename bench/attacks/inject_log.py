@@ -39,6 +39,8 @@ def inject_log(
         if value is not None and math.isnan(value):
             raise CanwardenError(f"{option} {value}: give a number")
     check_kinds(kinds, [*guarded.possible_kinds, *BUS_KINDS])
+    if mend and not guarded.rules:
+        notice(f"{log}: no counter or checksum of a known kind was found, so --mend changes nothing")
     wanted = kinds or guarded.usual_kinds
     keys = None if BUS_KINDS.keys() & wanted else {spec.key for spec in guarded.specs}
     victims = find_victims(log_source(log, keys, channel), guarded, wanted)

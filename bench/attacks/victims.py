@@ -1,5 +1,6 @@
 """What a detector guards, by its own record, and the attacks on that which some driving allows."""
 
+import math
 import random
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -7,15 +8,16 @@ from difflib import get_close_matches
 from typing import Any
 
 from ...edge.bundle import Bundle
+from ...edge.bus.config import BusConfig
 from ...edge.detector import Sinks
 from ...edge.engine import Engine
 from ...edge.wheels.config import WheelConfig
 from ...firmware_interface.errors import CanwardenError
 from ...firmware_interface.signals import SignalSpec
-from .bus_plan import BUS_KINDS, BusVictims
+from .bus_plan import BUS_KINDS, NEED_RULES, BusVictims
 from .inject import AnyAttack, survey
 from .lies import Target, signal_target, wheel_targets
-from .mend import Rules
+from .mend import Rules, rules_of
 from .plan import SIGNAL_KINDS, WHEEL_KINDS, draw_attack, plan_attacks, recipe_for, take_turns
 from .sources import Notice, Source
 from .traffic import survey_traffic
@@ -39,6 +41,11 @@ class Guarded:
     def possible_kinds(self) -> list[str]:
         return list(dict.fromkeys([*self.usual_kinds, *(SIGNAL_KINDS if self.specs else ())]))
 
+    def knowing_rules(self, learn: Callable[[], Rules], kinds: Sequence[str], mend: bool) -> "Guarded":
+        """With the counters and checksums of a log, if they are needed and the bundle has none."""
+        needed = mend or (not self.specs and not kinds) or not NEED_RULES.isdisjoint(kinds)
+        return replace(self, rules=learn()) if needed and not self.rules else self
+
     def narrowed(self, names: Sequence[str], where: object) -> "Guarded | None":
         """With only the named signals, or None unless it guards them all."""
         matches = [[spec for spec in self.specs if name in (spec.name, spec.name.partition(".")[2])] for name in names]
@@ -54,11 +61,15 @@ class Guarded:
 def guarded_by(bundle: Bundle, interpreter: str | None = None) -> dict[str, Guarded]:
     """By detector: that of the wheels first, and then those that guard other signals."""
     detectors = Engine(bundle, Sinks(), interpreter).detectors
+    configs = {name: getattr(detector, "config", None) for name, detector in detectors.items()}
+    bus = next((config for config in configs.values() if isinstance(config, BusConfig)), BusConfig(messages={}))
     guarded = {
         name: Guarded(
             specs=tuple(detector.specs),
-            wheels=WheelConfig.from_json(bundle.section(name)) if detector.gives_speed else None,
+            wheels=configs[name] if detector.gives_speed else None,
             ranges=dict(getattr(detector, "ranges", {})),
+            rules=rules_of(bus),
+            speeds={speed.spec: speed.kph_per_unit for speed in bus.speeds},
         )
         for name, detector in detectors.items()
     }
@@ -152,13 +163,8 @@ def find_victims(
         if not (stretches := traffic.stretches):
             raise CanwardenError(f"{source.name}: it has no frames to attack; give a log of the same car and bus")
         speeds = [
-            Target(
-                spec=spec,
-                limits=(0.0, max(abs(raw * spec.scale) for raw in spec.raw_range) * kph),
-                seen=(0, 0),
-                per_unit=kph,
-            )
-            for spec, kph in guarded.speeds.items()
+            replace(signal_target(spec, 0, 0), limits=(0.0, math.inf), per_unit=kph_per_unit)
+            for spec, kph_per_unit in guarded.speeds.items()
             if spec.key in traffic.keys and not spare(spec.key)
         ]
         steady = [sample for sample in traffic.steady if not spare(sample.key)]

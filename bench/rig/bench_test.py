@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from tqdm import tqdm
@@ -53,30 +53,29 @@ def choose_wiring(
     return Wiring(sender, sender if sender.interface == "virtual" else None)  # no board can reach a virtual bus
 
 
-class _Monitor(Service):
+class _Monitor:
     """A monitor in this process. It notes on the performance counter each verdict, and each change of its alarm."""
 
-    def __init__(self, bundle: Bundle, settings: LinkSettings, interpreter: str | None) -> None:
+    def __init__(self, stack: ExitStack, bundle: Bundle, settings: LinkSettings, interpreter: str | None) -> None:
         self.verdicts: list[tuple[float, VerdictFrame]] = []
-        self.alarms = [(-np.inf, False)]
-        super().__init__(bundle, settings, ack=True, interpreter=interpreter, on_verdict=self._keep)
-
-    def _keep(self, row: Row, source: Frame, other_alarm: bool) -> None:
-        self.verdicts.append((time.perf_counter(), verdict_of(row, source, other_alarm)))
-
-    def emit(self, event: Event, **extra: Any) -> None:
-        if event.kind == "attack":
-            self.alarms.append((time.perf_counter(), self.alarmed))
-        super().emit(event, **extra)
-
-    def start(self, stack: ExitStack) -> "_Monitor":
-        thread = threading.Thread(target=self.run, args=(stop := threading.Event(),))
+        self.open_alarms = [(-np.inf, 0)]
+        self.service = Service(
+            bundle, settings, ack=True, interpreter=interpreter, on_verdict=self._on_verdict, on_event=self._on_event
+        )
+        thread = threading.Thread(target=self.service.run, args=(stop := threading.Event(),))
         thread.start()
         stack.callback(thread.join)
         stack.callback(stop.set)
-        if fault := self.link.fault:
+        if fault := self.service.link.fault:
             raise CanwardenError(fault)
-        return self
+
+    def _on_verdict(self, row: Row, source: Frame, other_alarm: bool) -> None:
+        self.verdicts.append((time.perf_counter(), verdict_of(row, source, other_alarm)))
+
+    def _on_event(self, event: Event) -> None:
+        if event.kind == "attack":
+            change = 1 if event.event == "start" else -1
+            self.open_alarms.append((time.perf_counter(), self.open_alarms[-1][1] + change))
 
 
 def _check_wiring(wiring: Wiring, engine: Engine) -> None:
@@ -122,7 +121,7 @@ def run_bench(
         link = stack.enter_context(open_sender(wiring.sender, wiring.verdict_key, wiring.allow_busy, stop, notice))
         sender = reader = stack.enter_context(Listener(link, wiring.verdict_key, not wiring.allow_busy, keep=True))
         if wiring.monitor:
-            monitor = _Monitor(bundle, wiring.monitor, interpreter).start(stack)
+            monitor = _Monitor(stack, bundle, wiring.monitor, interpreter)
         elif wiring.verdicts and not wiring.verdicts.same_channel(wiring.sender):
             request = LinkRequest(settings=wiring.verdicts, mode="ack", keys=[wiring.verdict_key], notice=notice)
             link = stack.enter_context(open_link(request))
@@ -137,7 +136,7 @@ def run_bench(
     answered = match(updates, monitor.verdicts if monitor else published)
     if monitor and not engine.gives_speed:
         times_s, sent_s, _ = np.array(updates).T
-        changes_s, states = np.array(monitor.alarms).T
+        changes_s, states = np.array(monitor.open_alarms).T
         times_s, alarm = np.maximum.accumulate(times_s), held((changes_s, states), sent_s) > 0
     else:
         times_s = np.array([update.time_s for update, _, _ in answered])
@@ -145,7 +144,7 @@ def run_bench(
     result = BenchResult([], played, answered, float(steps_s[0]), times_s, alarm, limits)
     result.checks.extend(detection_checks(result, truths, attacks))
     if monitor and not engine.gives_speed:
-        result.checks.append(frames_check(result, monitor.counts["frames"]))
+        result.checks.append(frames_check(result, monitor.service.counts["frames"]))
     else:
         result.checks.extend(link_checks(result, len(expected.times_s)))
     return result

@@ -48,7 +48,7 @@ class EvaluateRequest:
     signals: Sequence[str] = ()
     added: bool = False
     mend: bool = False
-    learn_rules: Callable[[Path], Rules] | None = None  # for `mend`, if the bundle knows no counters and checksums
+    learn_rules: Callable[[Path, str | None], Rules] | None = None  # for `mend`, if the bundle has no such rules
     context: bool = True
     rounds: int = 1
     labels: Path | None = None
@@ -106,7 +106,7 @@ def evaluate_logs(
         for index, (log, bundle) in enumerate(drives):
             guarded, kinds, how = _plan(bundle := _prepared(bundle, request), request)
             if request.mend and request.learn_rules and not any(each.rules for each in guarded.values()):
-                rules = request.learn_rules(log)
+                rules = request.learn_rules(log, request.channel)
                 guarded = {name: replace(each, rules=rules) for name, each in guarded.items()}
             seed = f"{request.seed} log {index}" if index else request.seed
             found = evaluate_injected(

@@ -1,8 +1,8 @@
-"""A small made-up bus: three steady messages, of which one has a counter and a checksum, and one sent on change."""
+"""A small made-up bus: eleven steady messages, of which one has a counter and a checksum, and one sent on change."""
 
 import random
 
-STEADY = {0x110: 0.01, 0x220: 0.02, 0x330: 0.05}  # key: period in seconds
+STEADY = {0x110: 0.01, 0x220: 0.02} | dict.fromkeys(range(0x330, 0x339), 0.05)  # key: period in seconds
 PROTECTED, ON_CHANGE = 0x220, 0x440
 
 
