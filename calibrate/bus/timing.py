@@ -48,10 +48,10 @@ def steady_period_s(gaps_s: np.ndarray) -> float | None:
     gaps_s = gaps_s[gaps_s < max(1.0, 10 * np.median(gaps_s))]  # a pause is no part of the rate
     if len(gaps_s) < LEAST_GAPS:
         return None
-    period_s = _period_under_jitter_s(gaps_s)
-    if not period_s or np.mean(gaps_s > 1.5 * np.median(gaps_s)) > LOSSY_SHARE:
-        on_grid_s = _period_under_losses_s(gaps_s)
-        period_s = min(period_s, on_grid_s) if period_s and on_grid_s else period_s or on_grid_s
+    period_s, on_grid_s = _period_under_jitter_s(gaps_s), _period_under_losses_s(gaps_s)
+    # A few losses lengthen the first a little. A much finer grid is the logger's own, on which it stamps frames.
+    if on_grid_s and (not period_s or period_s / RATE_SLACK < on_grid_s < 0.97 * period_s):
+        period_s = on_grid_s
     return period_s if period_s and period_s >= SHORTEST_PERIOD_S else None
 
 
