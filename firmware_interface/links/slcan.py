@@ -25,7 +25,7 @@ ANSWER = re.compile(rb"\a|(?:\A|(?<=\r))\n?\r")  # a bell, or an empty line
 # Lawicel's V1013, or free text. The tail of a frame, which may be waiting in the port, is neither.
 VERSION = re.compile(rb"(?:\A|[\r\n\a])([Vv][ -~]+|[!-~]+ [\t -~]+)\r")
 OTHER_FIRMWARE = f"give it candleLight or CANable 2.5 firmware, or, {ACK_HINT}"
-MAX_QUEUED_BYTES, MAX_BATCH_BYTES = 256, 1 << 18
+MAX_QUEUED_BYTES, READ_BYTES, MAX_BATCH_BYTES = 256, 4096, 1 << 18
 BOOT_S = 2.0  # adapters built on an Arduino restart when the port is opened
 VERSION_S, ANSWER_S, READ_S = 0.5, 1.0, 0.02
 STALL_S = 0.03
@@ -40,7 +40,7 @@ def connect(request: LinkRequest, counts: Counter[str]) -> Link:
             name,
             baudrate=int(baud or options.get("tty_baudrate", 115_200)),
             rtscts=bool(options.get("rtscts")),
-            timeout=READ_S,
+            timeout=0,
             write_timeout=0,
             exclusive=True,
         )
@@ -65,12 +65,20 @@ class SerialLink(Link):
         super().__init__(request, counts)
         self._port, self._parser = port, LineParser(counts)
         self._unread = self._unsent = b""
-        self._descriptor = getattr(port, "fd", None)
+        self._descriptor = None  # Windows' COM ports have none
+        with suppress(OSError):
+            self._descriptor = port.fileno()
 
-    def _receive(self) -> bytes:
-        data = self._port.read(1)
-        while data and len(data) < MAX_BATCH_BYTES and (waiting := self._port.in_waiting):
-            data += self._port.read(waiting)
+    def _receive(self, timeout_s: float = READ_S) -> bytes:
+        if self._descriptor is None:
+            if timeout_s != self._port.timeout:
+                self._port.timeout = timeout_s
+            return self._port.read(1) + self._port.read(self._port.in_waiting)
+        # Not by in_waiting, which on a socket:// port is at most 1.
+        select.select([self._descriptor], [], [], timeout_s)
+        data = b""
+        while len(data) < MAX_BATCH_BYTES and (more := self._port.read(READ_BYTES)):
+            data += more
         return data
 
     def _ask(self, command: bytes, awaited: re.Pattern[bytes], timeout_s: float) -> bytes:
@@ -141,9 +149,7 @@ class SerialLink(Link):
     def read(self, timeout_s: float) -> list[Frame]:
         before_s, asked_s = self.drained_s, uptime_s()
         try:
-            if timeout_s != self._port.timeout:
-                self._port.timeout = timeout_s
-            data, self._unread = self._unread + self._receive(), b""
+            data, self._unread = self._unread + self._receive(timeout_s), b""
         except OSError as error:
             raise self._down() from error
         now_s, wall_s = uptime_s(), time.time()
@@ -163,7 +169,7 @@ class SerialLink(Link):
 
     def send(self, key: int, payload: bytes) -> bool:
         try:
-            if not self._flush() or self._port.out_waiting > MAX_QUEUED_BYTES:
+            if not self._flush() or getattr(self._port, "out_waiting", 0) > MAX_QUEUED_BYTES:
                 return False
             self._unsent = frame_line(key, payload)
             self._flush()

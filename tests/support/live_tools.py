@@ -6,10 +6,12 @@ import os
 import pty
 import select
 import shlex
+import socketserver
 import subprocess
 import sys
 import threading
 import tty
+from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import NamedTuple
@@ -280,3 +282,22 @@ class Adapter:
 
     def __exit__(self, *_):
         self.unplug()
+
+
+@contextmanager
+def serial_server(port):
+    """The URL of a serial port behind a socket."""
+
+    class Bridge(socketserver.BaseRequestHandler):
+        def handle(self):
+            with open(os.open(port, os.O_RDWR | os.O_NOCTTY), "r+b", buffering=0) as line, suppress(ConnectionError):
+                while True:
+                    if self.request not in select.select([self.request, line], [], [])[0]:
+                        self.request.sendall(line.read(4096))
+                    elif not line.write(self.request.recv(4096)):
+                        return
+
+    with socketserver.TCPServer(("127.0.0.1", 0), Bridge) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield "socket://{}:{}".format(*server.server_address)
+        server.shutdown()

@@ -10,9 +10,10 @@ from itertools import takewhile
 import can
 import cantools
 import pytest
+import serial
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from live_tools import WHEEL_KEY, Adapter, Monitor, attacked_drive, clean_drive, lie, scan_rows, verdicts
+from live_tools import WHEEL_KEY, Adapter, Monitor, attacked_drive, clean_drive, lie, scan_rows, serial_server, verdicts
 from rig import wait_for
 
 from canwarden.bench.attacks.inject import inject
@@ -142,6 +143,26 @@ def test_the_bit_timing_is_the_one_asked_for_or_is_refused(tmp_path, firmware, t
             with open_link(request):
                 adapter.wait_open()
             assert [line for line in adapter.commands if line[:1] in b"SsYy"] == expected
+
+
+def test_an_adapter_behind_a_socket_receives_and_sends(adapter):
+    with serial_server(adapter.port) as url:
+        settings = replace(link_settings(adapter), channel=url)
+        with open_link(LinkRequest(settings=settings, mode="transmit")) as link:
+            adapter.deliver(b"t1232BEEF\r")
+            assert [frame[1:] for frame in wait_for(lambda: link.read(1), "the frame")] == [(0x123, b"\xbe\xef")]
+            assert link.send(0x321, b"\x01")
+            assert wait_for(lambda: adapter.sent, "our frame") == [b"t321101"]
+
+
+def test_a_port_with_no_descriptor_is_read_as_on_windows():
+    port = serial.serial_for_url("loop://", timeout=0)
+    with slcan.SerialLink(
+        LinkRequest(settings=LinkSettings(interface="slcan", channel="COM3")), Counter(), port
+    ) as link:
+        assert link.read(0.01) == []
+        assert link.send(0x123, b"\x01") and link.send(0x124, b"\x02")
+        assert [frame[1:] for frame in link.read(0.01)] == [(0x123, b"\x01"), (0x124, b"\x02")]
 
 
 def check_against_scan(tmp_path, canwarden, adapter, frames, bundle):
