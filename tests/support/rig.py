@@ -37,11 +37,20 @@ QEMU_MODULES = [
 ]
 
 
+def _missing(reason):
+    """Skip the test, or fail it where CANWARDEN_REQUIRE_RIG=1."""
+    (pytest.fail if os.environ.get("CANWARDEN_REQUIRE_RIG") == "1" else pytest.skip)(reason)
+
+
 def require(folder=DEBIAN):
-    """Skip the test if the rig is missing, or fail it where CANWARDEN_REQUIRE_RIG=1."""
     if not (folder / ".packages").exists():
-        stop = pytest.fail if os.environ.get("CANWARDEN_REQUIRE_RIG") == "1" else pytest.skip
-        stop("the test rig is missing; run tests/rig/install (x86-64 Debian 12)")
+        _missing("the test rig is missing; run tests/rig/install (x86-64 Debian 12)")
+
+
+def require_programs(*names):
+    for name in names:
+        if not shutil.which(name):
+            _missing(f"{name} is not on PATH; .ci/run shows how to install it")
 
 
 def environment(folder=DEBIAN):
