@@ -1,5 +1,7 @@
 """The entry point: finds a verb's module when it is called, and prints errors as one line."""
 
+import atexit
+import gc
 import os
 import signal
 import sys
@@ -75,4 +77,7 @@ def main() -> None:
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # python-can, which cantools loads too, would load asammdf and pandas. Our own MF4 reader lifts this.
     sys.modules.setdefault("asammdf", None)  # type: ignore[arg-type]
+    # Frames and rows are tuples with no cycles, yet at the default every 700 of them would start a search for some.
+    gc.set_threshold(20_000)
+    atexit.register(gc.freeze)  # nor is one needed on the way out
     sys.exit(cli(prog_name="canwarden"))

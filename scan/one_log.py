@@ -77,6 +77,7 @@ class _Scan:
                 return self._read_closely(stretch.frames(), traffic_s)
         if any(not each.keys or not each.keys.isdisjoint(stretch.keys) for each in self.unheard.values()):
             self._hear(stretch.frames())
+        self.count_frames(block.times_s)
         self.engine.feed_all(stretch.frames())
         self.take_rows()
 
@@ -96,6 +97,7 @@ class _Scan:
                 self._reach(other_s)
             self._reach(frame[0])
             self._hear([frame])
+            self.count_frames(frame[:1])
             self.engine.feed(*frame)
         for other_s in traffic_s:
             self._reach(other_s)
@@ -119,6 +121,10 @@ class _Scan:
         self.engine.finish()
         self.take_rows()
         self.findings.finish()
+
+    def count_frames(self, times_s: Iterable[float]) -> None:
+        if self.report and self.engine.keys is None:  # otherwise most frames are never parsed
+            self.report.add_frames(times_s)
 
     def take_scores(self, time_s: float, detector: str, scores: Sequence[float]) -> None:
         self.outputs.scores(time_s, detector, scores)

@@ -1,9 +1,11 @@
 """The page for one drive: wheels and recovered speed over time, the events, and the data's quality."""
 
 from base64 import b64encode
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from heapq import nlargest
+from math import ceil
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +13,16 @@ import numpy as np
 
 from ...edge.detector import Row
 from ...edge.events import Event
-from .findings import EPISODES_LISTED, Findings, Gap
-from .page import Banner, Figures, Jump, Section, Table, Tag, plot_html, write_page
+from .findings import EPISODES_LISTED, Findings, Gap, suspects
+from .page import Banner, Figures, Jump, Section, Table, Tag, plot_html, plot_text, write_page
 from .quality import Quality
 from .thinning import AXIS, SPEED, UNTRUSTED, Thinned, overview
 from .wording import count_text, duration_text, names_text, watched_text
 
 BLOCK_ROWS = 4096
 OVERVIEW_ROWS = 12_000  # what the browser draws at once
+LOAD_POINTS = 3600
+LANES, LANE_CHARACTERS = 12, 16
 MEANINGS = {
     "Kind": "attack is an alarm. fault is honest trouble, such as a failed sensor or an odd tyre. stale means that a "
     "detector lacked a message. link and overrun are the monitor's own troubles.",
@@ -74,6 +78,12 @@ class DriveReport:
         self._axis_s = 0.0  # of the last row taken
         self._quality = Quality()
         self._thinned = Thinned()
+        self._frames: Counter[int] = Counter()  # by second of the axis
+
+    def add_frames(self, times_s: Iterable[float]) -> None:
+        """The times of frames of every id, once the timeline has reached them."""
+        offset_s = self.findings.timeline.offset_s
+        self._frames.update([int(time_s + offset_s) for time_s in times_s])
 
     def add_rows(self, rows: Sequence[Row]) -> None:
         self.findings.add_rows(rows)
@@ -130,12 +140,36 @@ class DriveReport:
             }
         )
 
+    def _load(self) -> dict[str, list[float]]:
+        """Frames in each whole second. In a long drive, the busiest of every few."""
+        seconds = int(self.findings.timeline.end_s)
+        if not self._frames or not seconds:
+            return {"x": [], "y": []}
+        width_s = ceil(seconds / LOAD_POINTS)
+        peaks = [0] * ceil(seconds / width_s)
+        for second, count in self._frames.items():
+            if 0 <= second < seconds:
+                peaks[second // width_s] = max(peaks[second // width_s], count)
+        return {"x": [*range(0, seconds, width_s), seconds], "y": [*peaks, peaks[-1]]}
+
+    def _lanes(self) -> list[tuple[str, list[tuple[float, float]]]]:
+        """Alarms, by the first name that each gives. The wheels have their own lanes."""
+        lanes = defaultdict(list)
+        for span in self.findings.spans:
+            if span.start.kind == "attack" and span.start.detector != self.findings.gives_rows:
+                name = next(iter(suspects(span.end or span.start)), span.start.detector)
+                name = plot_text(name.rpartition(".")[2][:LANE_CHARACTERS])
+                lanes[name if name in lanes or len(lanes) < LANES else "others"].append((span.start_s, span.end_s))
+        return list(lanes.items())
+
     def _plot(self, gaps: Sequence[Gap]) -> _Plot:
         block, findings, timeline = self._thinned.block(), self.findings, self.findings.timeline
         figure = {
             "end_s": timeline.end_s,
             "spans": [(span.start.kind, span.start_s, span.end_s) for span in findings.spans]
             + [("gap", gap.start_s, gap.end_s) for gap in gaps],
+            "load": self._load(),
+            "lanes": self._lanes(),
             "steps_s": [axis_s for axis_s, _ in timeline.steps],
             "axis_s": _packed(block[AXIS], "<f8"),
             "untrusted": _packed(block[UNTRUSTED], "u1"),

@@ -43,6 +43,11 @@ class Gap(NamedTuple):
         return f"the {' and '.join(self.detectors)} detector{'s' * (len(self.detectors) > 1)} lacked a message"
 
 
+def suspects(event: Event) -> Sequence[str]:
+    """Its signals, or else its likeliest id: a flood names many."""
+    return event.signals or [f"id {name}" for name in event.ids[:1]]
+
+
 class Findings:
     """Takes rows and events in the engine's order, each once the timeline has reached it and before its next step."""
 
@@ -55,7 +60,7 @@ class Findings:
         self.gaps: list[Gap] = []  # this and the next two are set by `finish`
         self.watched_s = dict.fromkeys(detectors, 0.0)
         self.outages = 0  # gaps of over OUTAGE_S in a detector's messages, while the bus went on
-        self._gives_rows = gives_rows
+        self.gives_rows = gives_rows
         self._open: list[Span] = []
         self._waiting = dict(self.watched_s)  # since when each has been without its frames
         self._missed: list[tuple[float, float, str]] = []
@@ -63,7 +68,7 @@ class Findings:
 
     def heard(self, detector: str, time_s: float) -> None:
         """The first frame that this detector guards came at this time."""
-        if detector != self._gives_rows:  # its rows tell better
+        if detector != self.gives_rows:  # its rows tell better
             self._resume(detector, self.timeline.locate(time_s))
 
     def _resume(self, detector: str, axis_s: float) -> None:
@@ -71,22 +76,22 @@ class Findings:
             self._missed.append((self._waiting.pop(detector), axis_s, detector))
 
     def add_rows(self, rows: Sequence[Row]) -> None:
-        if not rows or not self._gives_rows:
+        if not rows or not self.gives_rows:
             return
         stale_before, locate = self.states["stale"], self.timeline.locate
         self.states.update(map(itemgetter(1), rows))
         self._expect_row(locate(rows[0][0]))
         for row in rows if self.states["stale"] > stale_before else (rows[0], rows[-1]):
             if row[1] == "stale":
-                self._waiting.setdefault(self._gives_rows, self._fresh_s)
+                self._waiting.setdefault(self.gives_rows, self._fresh_s)
             else:
                 self._fresh_s = locate(row[0])
-                self._resume(self._gives_rows, self._fresh_s)
+                self._resume(self.gives_rows, self._fresh_s)
 
     def _expect_row(self, axis_s: float) -> None:
         """No stale row tells of an outage that began as the clock stepped back."""
-        if self._gives_rows and axis_s - self._fresh_s > OUTAGE_S:
-            self._waiting.setdefault(self._gives_rows, self._fresh_s)
+        if self.gives_rows and axis_s - self._fresh_s > OUTAGE_S:
+            self._waiting.setdefault(self.gives_rows, self._fresh_s)
 
     def add_event(self, event: Event) -> None:
         axis_s = self.timeline.locate(event.time)
@@ -103,8 +108,8 @@ class Findings:
         self._open.remove(span)
         span.end_s, last = max(span.start_s, axis_s), span.end or span.start
         if last.kind == "attack":
-            self.blamed.update(last.signals or [f"id {name}" for name in last.ids[:1]])
-        elif last.kind == "stale" and last.detector != self._gives_rows:
+            self.blamed.update(suspects(last))
+        elif last.kind == "stale" and last.detector != self.gives_rows:
             self._missed.append((span.start_s, span.end_s, last.detector))
 
     def finish(self) -> None:

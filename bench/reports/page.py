@@ -4,7 +4,8 @@ import json
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from html import escape
-from itertools import repeat
+from importlib.resources import files
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 from urllib.parse import quote
@@ -228,20 +229,20 @@ class Histogram:
 
 def write_page(path: Path, title: str, sections: Iterable[Section]) -> None:
     """Write the whole page, or nothing. Only a page with a plot carries the plotting library."""
-    body = "".join(section.html() for section in sections)
-    scripts = []
-    if PLOT_MARK in body:
-        from plotly.offline import get_plotlyjs
-
-        scripts = [get_plotlyjs(), (DATA / "report.js").read_text("utf-8")]
-    page = (
+    head = (
         '<!DOCTYPE html>\n<html lang="en"><head><meta charset="utf-8">\n'
         f'<meta http-equiv="Content-Security-Policy" content="{POLICY}">\n'
         '<meta name="viewport" content="width=device-width, initial-scale=1">\n'
         f"<title>{escape(title)}</title><style>{(DATA / 'report.css').read_text('utf-8')}</style></head>\n"
-        f"<body><header><span>canwarden</span><h1>{escape(title)}</h1></header>\n<main>{body}</main>\n"
-        + "".join(f"<script>{script}</script>\n" for script in scripts)
-        + "</body></html>\n"
+        f"<body><header><span>canwarden</span><h1>{escape(title)}</h1></header>\n<main>"
     )
     with replacing(path, "wb") as file:
-        file.write(page.encode("utf-8", "replace"))
+        plotted = False
+        for text in chain([head], (section.html() for section in sections), ["</main>\n"]):
+            plotted |= PLOT_MARK in text
+            file.write(text.encode("utf-8", "replace"))
+        # As text, through plotly's own function, the script would take 40 MB.
+        scripts = (files("plotly") / "package_data" / "plotly.min.js", DATA / "report.js") if plotted else ()
+        for script in scripts:
+            file.writelines((b"<script>", script.read_bytes(), b"</script>\n"))
+        file.write(b"</body></html>\n")

@@ -9,6 +9,7 @@ const DRAG = matchMedia("(pointer: coarse)").matches ? false : "zoom";
 const WHEELS = ["front left", "front right", "rear left", "rear right"];
 const SHADES = { attack: "214,48,36", fault: "220,160,20", gap: "90,100,115", link: "140,100,200", overrun: "140,100,200" };
 const SHADE_NAMES = { attack: "alarm", gap: "not watched" };
+const PANEL_GAP = 16; // pixels
 const CONFIG = {
   responsive: true,
   displaylogo: false,
@@ -32,7 +33,7 @@ function page(height) {
     margin: { l: 70, r: 10, t: 30, b: 42 },
     font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: "#3a4452" },
     showlegend: true,
-    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", traceorder: "normal", itemwidth: 44 },
+    legend: { orientation: "h", x: 0, y: 1, yanchor: "bottom", traceorder: "normal", itemwidth: innerWidth < 600 ? 30 : 44 },
     template: { layout: { colorway: COLOURS, xaxis: axis, yaxis: axis } },
   };
 }
@@ -147,6 +148,47 @@ function wheelTraces(rows, picked) {
   ];
 }
 
+// The frames on the bus, and a lane for each id or signal that an alarm names first.
+function busTraces({ load, lanes }) {
+  const traces = lanes.map(([, spans], lane) => ({
+    x: spans.flatMap((span) => [...span, null]),
+    y: spans.flatMap(() => [lane, lane, null]),
+    mode: "lines+markers", // the markers keep a short alarm visible
+    line: { color: `rgb(${SHADES.attack})`, width: 8 },
+    marker: { symbol: "square", size: 8 },
+    yaxis: "y6",
+    showlegend: false,
+    hoverinfo: "skip",
+  }));
+  const line = { color: "#5b6675", width: 1.3, shape: "hv" };
+  if (load.y.length) traces.push({ ...load, name: "frames a second", mode: "lines", line, yaxis: "y5" });
+  return traces;
+}
+
+// The panels that have something to show, from the top, with their heights in pixels.
+function panelsOf(figure, hasRows) {
+  const lanes = (text, names) => ({
+    text,
+    height: 15 * names.length + 5,
+    range: [names.length - 0.4, -0.6],
+    tickvals: names.map((_, lane) => lane),
+    ticktext: names,
+    zeroline: false,
+  });
+  const named = figure.lanes.map(([name]) => name);
+  return {
+    ...(hasRows && {
+      yaxis2: { text: "speed, km/h", height: 220 },
+      yaxis3: { text: "difference from<br>recovered, km/h", height: 100 },
+      yaxis4: lanes("left out", ["FL", "FR", "RL", "RR"]),
+    }),
+    ...(figure.load.y.length && {
+      yaxis5: { text: "frames<br>a second", height: hasRows ? 70 : 160, rangemode: "tozero", hoverformat: ",.0f" },
+    }),
+    ...(named.length && { yaxis6: lanes("", named) }),
+  };
+}
+
 async function drive(plot, figure) {
   const rows = {
     axis: unpack(figure.axis_s, Float64Array),
@@ -157,6 +199,8 @@ async function drive(plot, figure) {
   const overview = unpack(figure.overview, Uint32Array);
   const whole = [0, figure.end_s || 1];
   const shades = shading(figure);
+  const panels = panelsOf(figure, everyRow.length);
+  const stackHeight = Object.values(panels).reduce((sum, { height }) => sum + height + PANEL_GAP, 0) || 40;
 
   // The rows in view, and one beyond each edge so that the lines reach it.
   function within(picked, [start, end]) {
@@ -167,9 +211,8 @@ async function drive(plot, figure) {
   function show(range) {
     let picked = within(everyRow, range);
     if (picked.length > figure.most_rows) picked = within(overview, range);
-    const panel = (text, domain) => ({ title: { text }, domain, fixedrange: true, hoverformat: ".2f", anchor: "x" });
     const layout = {
-      ...page(everyRow.length ? 500 : 150),
+      ...page(110 + stackHeight + (innerWidth < 600 ? 60 : 0)), // a phone's legend takes several lines
       plot_bgcolor: "rgba(0,0,0,0)",
       hovermode: "x unified",
       dragmode: plot.layout?.dragmode ?? DRAG,
@@ -179,12 +222,13 @@ async function drive(plot, figure) {
     Object.assign(layout.xaxis, { showgrid: false, zeroline: false, ticks: "outside" });
     // Plotly puts the time axis under the first y axis that has a trace. This one gives it the full height.
     let traces = [{ x: whole, y: [-1, -1], mode: "lines", showlegend: false, hoverinfo: "skip" }, ...shades];
-    if (everyRow.length) {
-      layout.yaxis2 = panel("speed, km/h", [0.45, 1]);
-      layout.yaxis3 = panel("difference from<br>recovered, km/h", [0.17, 0.41]);
-      layout.yaxis4 = { ...panel("left out", [0, 0.13]), range: [3.6, -0.6], zeroline: false };
-      Object.assign(layout.yaxis4, { tickvals: [0, 1, 2, 3], ticktext: ["FL", "FR", "RL", "RR"] });
-      traces = [...traces, ...wheelTraces(rows, picked)];
+    if (everyRow.length) traces.push(...wheelTraces(rows, picked));
+    traces.push(...busTraces(figure));
+    let top = stackHeight;
+    for (const [name, { height, text, ...more }] of Object.entries(panels)) {
+      const domain = [(top - height) / stackHeight, top / stackHeight];
+      layout[name] = { title: { text }, domain, fixedrange: true, hoverformat: ".2f", anchor: "x", ...more };
+      top -= height + PANEL_GAP;
     }
     // What the reader hid through the legend stays hidden.
     traces = traces.map((trace, i) => ({ ...trace, visible: plot.data?.[i].visible ?? true }));
