@@ -12,6 +12,7 @@ LINES = 9
 KEPT_ROWS = 60_000  # ten minutes at 100 Hz stay whole
 DETAIL_ROWS = 60_000
 DETAIL_MARGIN_S = 5.0
+PART_ROWS = 8192  # searched at once, which takes ten times their own memory
 
 
 def extremes(block: np.ndarray, bucket_s: float) -> np.ndarray:
@@ -36,7 +37,8 @@ def overview(block: np.ndarray, most_rows: int, bucket_s: float = 0.0) -> tuple[
     while len(columns) > most_rows:
         # Powers of two, so that each bucket is two earlier ones and their extremes hold its own.
         bucket_s = 2 * bucket_s or 2.0 ** np.ceil(np.log2(max(np.ptp(block[AXIS]) / most_rows, 1e-3)))
-        columns = columns[extremes(block[:, columns], bucket_s)]
+        parts = np.array_split(columns, len(columns) // PART_ROWS + 1)
+        columns = np.concatenate([part[extremes(block[:, part], bucket_s)] for part in parts])
     return columns, bucket_s
 
 
