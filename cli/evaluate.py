@@ -123,4 +123,5 @@ def command(
         write_report(report, evaluation)
         notice(f"Wrote {report}.")
     if not as_json:
-        click.echo(f"\nNext: canwarden attack --bundle {shlex.quote(str(bundle_paths[0]))} --help")
+        following = ["canwarden", "bench", *(() if request.labels else logs[:1]), "--bundle", bundle_paths[0]]
+        click.echo(f"\nNext: {shlex.join(map(str, following))}")

@@ -13,6 +13,7 @@ from ..bench.search.signal_search import Budget, SignalAttacks, attack_signals
 from ..bench.search.signal_stage import Scene
 from ..bench.search.wheel_search import WheelAttacks, attack_wheels
 from ..edge.bundle import Bundle
+from ..edge.registry import detector_class
 from ..firmware_interface.errors import CanwardenError
 from ..firmware_interface.logs.reader import write_log
 from .gradient_attacks import METHODS
@@ -56,9 +57,14 @@ def parse_budget(text: str) -> Budget:
 
 
 def pick_detector(bundle: Bundle, asked: str | None) -> str:
-    if not asked and len(bundle.detectors) > 1:
-        raise CanwardenError(f"{bundle.path}: it has both detectors; choose one with --detector")
-    return asked or next(iter(bundle.detectors))
+    chosen = [name for name in ([asked] if asked else bundle.detectors) if detector_class(name).has_model]
+    if not chosen:
+        raise CanwardenError(
+            f"{bundle.path}: only a detector with a model can be attacked so; try `canwarden evaluate`"
+        )
+    if len(chosen) > 1:
+        raise CanwardenError(f"{bundle.path}: it has both detectors with a model; choose one with --detector")
+    return chosen[0]
 
 
 def _wheels(bundle: Bundle, log: Path | None, request: AttackRequest, budgets: list[Budget]) -> Iterator[WheelAttacks]:

@@ -17,10 +17,10 @@ from ..profile.workload import first_seconds, load_workload
 from ..sim.drive import simulate_drive
 
 SIMULATED_S = 30.0
-# Each is plain enough that a working monitor must catch it, so a miss points at the installation. A flood is not
-# among them, as it asks more of an adapter than many can send.
+# Each is plain enough that a working monitor must catch it, so a miss points at the installation. A flood asks more
+# than many adapters can send, and a real control unit would obey a diagnostic request, so those must be asked for.
 _PLAIN_FOR_WHEELS, _PLAIN_FOR_SIGNALS = ("offset", "majority", "zero"), ("full-noise",)
-_PLAIN_FOR_FRAMES = ("unknown-id", "diagnostics")
+_PLAIN_FOR_FRAMES = ("unknown-id",)
 
 
 def choose_drive(

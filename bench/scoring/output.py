@@ -156,4 +156,5 @@ def write_report(path: Path, evaluation: Evaluation) -> None:
             overall[name] = curves.pop(ALL)
         sections += _plots(name, curves) if curves else ()
     sections += _plots("All attacks", overall) if overall else ()
-    write_page(path, f"Evaluation on {evaluation.driving}", [*sections, Text("Rules", " ".join(evaluation.rules))])
+    sections += [Text("Driving", evaluation.driving), Text("Rules", " ".join(evaluation.rules))]
+    write_page(path, textwrap.shorten(f"Evaluation on {evaluation.driving}", 150, placeholder=" ..."), sections)
