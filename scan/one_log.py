@@ -77,7 +77,7 @@ class _Scan:
                 return self._read_closely(stretch.frames(), traffic_s)
         if any(not each.keys or not each.keys.isdisjoint(stretch.keys) for each in self.unheard.values()):
             self._hear(stretch.frames())
-        self.count_frames(block.times_s)
+        self.count_frames(stretch.times_s)
         self.engine.feed_all(stretch.frames())
         self.take_rows()
 
