@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from .edge.events import Event
     from .edge.monitor import Monitor, Verdict
+    from .edge.speed_arrays import scan_speeds
     from .firmware_interface.errors import CanwardenError
     from .firmware_interface.logs.reader import read_log
 
-__all__ = ["CanwardenError", "Event", "Monitor", "Verdict", "read_log"]
+__all__ = ["CanwardenError", "Event", "Monitor", "Verdict", "read_log", "scan_speeds"]
 
 _HOMES = {
     "CanwardenError": ".firmware_interface.errors",
@@ -17,6 +18,7 @@ _HOMES = {
     "Monitor": ".edge.monitor",
     "Verdict": ".edge.monitor",
     "read_log": ".firmware_interface.logs.reader",
+    "scan_speeds": ".edge.speed_arrays",
 }
 
 

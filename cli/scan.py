@@ -32,6 +32,8 @@ ATTACK_EXIT_CODE = 3  # 1 is an error, and 2 a wrong command line
     help=f"Exit with {ATTACK_EXIT_CODE} if there was an alarm, or a watched message was missing for over a second.",
 )
 @click.option("--channel", help="The channel to read in a log that has several, as the log names it.")
+@click.option("--wheels", nargs=4, metavar="FL FR RL RR", help="In a table of decoded speeds, the wheels' columns.")
+@click.option("--unit", help="Their unit: km/h, mph, m/s, or the km/h in one unit.  [default: the table's]")
 @interpreter_option
 @overwrite_option
 def command(
@@ -41,12 +43,12 @@ def command(
     report: Path | None,
     fail_on_attack: bool,
     force: bool,
-    **options: str | None,
+    **options: Any,
 ) -> None:
     """Run logs through the detectors.
 
-    LOG is a file in any known format, a folder, or - for a pipe. With several logs or a folder, each output option
-    names a folder.
+    LOG is a log in any known format, a CSV or MF4 of decoded speeds, a folder, or - for a pipe. With several logs or
+    a folder, each output option names a folder.
     """
     from ..edge.bundle import open_bundle
     from ..scan.one_log import REPORT

@@ -64,6 +64,12 @@ class Engine:
             "check that the log and the bundle are of the same car and bus"
         )
 
+    def no_speeds_error(self, source: Path | str) -> CanwardenError:
+        return CanwardenError(
+            f"{source}: it never has all four wheel speeds: a wheel message is missing or shorter than the DBC "
+            f"says; check that the log and {self.bundle.path} are of the same car and bus"
+        )
+
     def feed(self, time_s: float, key: int, payload: bytes) -> None:
         if self._watch:
             self._watch(((time_s, key, payload),), self._handlers)

@@ -1,10 +1,12 @@
 """The Python API: open a bundle, feed frames, get verdicts."""
 
+import math
 import os
 from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from ..firmware_interface.errors import CanwardenError
 from ..firmware_interface.frames import EXTENDED_FLAG, Frame
 from .bundle import open_bundle
 from .detector import Sinks, ignore
@@ -61,6 +63,12 @@ class Monitor:
 
     def feed(self, time_s: float, can_id: int, data: bytes | bytearray, extended: bool = False) -> list[Verdict]:
         """Take one data frame. Gives no verdict, one, or two when it ends a gap."""
+        if not isinstance(data, (bytes, bytearray)):  # bytes() would take the memory of an array of floats too
+            raise CanwardenError(
+                f"the payload is of type {type(data).__name__}; give bytes, or give decoded speeds to scan_speeds"
+            )
+        if not math.isfinite(time_s):
+            raise CanwardenError(f"the time is {time_s}; give the frame's timestamp in seconds")
         self._engine.feed(time_s, can_id | EXTENDED_FLAG if extended else can_id, bytes(data))
         return self._take()
 
@@ -70,13 +78,30 @@ class Monitor:
         return self._take()
 
     def scan(self, frames: Iterable[Frame]) -> Iterator[Verdict]:
-        """Feed all of a log, then `finish`."""
-        feed, verdicts = self._engine.feed, self._verdicts
-        for time_s, key, payload in frames:
-            feed(time_s, key, payload)
+        """Feed all of a log, then `finish`. A log of which nothing could be judged raises, as it is not a clean one."""
+        engine, verdicts, remaining = self._engine, self._verdicts, iter(frames)
+        heard = judged = False
+
+        def until_verdict() -> Iterator[Frame]:
+            nonlocal heard
+            for frame in remaining:
+                heard = heard or any(not each.keys or frame[1] in each.keys for each in engine.detectors.values())
+                yield frame
+                if verdicts:
+                    return
+
+        while True:
+            engine.feed_all(until_verdict())
+            if not verdicts:
+                break
+            judged = True
             while verdicts:
                 yield verdicts.pop(0)
         self.finish()
+        if not heard:
+            raise engine.no_frames_error("the log")
+        if engine.gives_speed and len(engine.detectors) == 1 and not judged:
+            raise engine.no_speeds_error("the log")
 
     def finish(self) -> None:
         """Close the episodes that are still open."""

@@ -57,9 +57,13 @@ class CsvRows:
         self._reader = csv.reader(lines, delimiter=self.delimiter, skipinitialspace=True, strict=True)
 
     @property
+    def line(self) -> int:
+        return self._header_line + self._reader.line_num
+
+    @property
     def where(self) -> str:
         """The file and the line of the latest row."""
-        return f"{self.path}:{self._header_line + self._reader.line_num}"
+        return f"{self.path}:{self.line}"
 
     def __iter__(self) -> Iterator[list[str]]:
         width = len(self.header)
@@ -71,10 +75,13 @@ class CsvRows:
                 raise CanwardenError(f"{self.where}: {len(row)} cells under a header of {width}; mend the line")
             yield row + [""] * (width - len(row))
 
-    def number(self, cell: str) -> float:
+    def with_point(self, cell: str) -> str:
         """Where commas do not part the cells, one in a number is its decimal mark."""
+        return cell if self.delimiter == "," else cell.replace(",", ".")
+
+    def number(self, cell: str) -> float:
         try:
-            value = float(cell if self.delimiter == "," else cell.replace(",", "."))
+            value = float(self.with_point(cell))
         except ValueError:
             value = math.nan
         if math.isnan(value):

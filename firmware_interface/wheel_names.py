@@ -2,9 +2,9 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from difflib import SequenceMatcher
-from itertools import islice, product
+from itertools import combinations, islice, product
 
 from .dbc import Dbc, words
 from .errors import CanwardenError
@@ -13,13 +13,18 @@ from .units import LINEAR_KPH, unit_name
 
 Wheels = tuple[SignalSpec, ...]  # front left, front right, rear left, rear right
 
-# Front and rear, then left and right: English, makers' contractions, German and French.
-_AXLES = "f:r f:b fr:re fr:rr frt:rr frt:rear frnt:re frnt:rr frnt:rear ft:rr v:h vo:hi av:ar"
-_SIDES = "l:r le:ri lh:rh lt:rt lf:rt lft:rt lft:rht lft:rgt lft:rght left:right li:re g:d"
-_SCHEMES = [
-    tuple(order.format(axle=axle, side=side) for axle in axles.split(":") for side in sides.split(":"))
-    for axles, sides, order in product(_AXLES.split(), _SIDES.split(), ("{axle}{side}", "{side}{axle}"))
-]
+
+def _contractions(word: str) -> list[str]:
+    """A word's first letter with any of its others, in order: front gives f, fr, ft, frnt and so on."""
+    return [word[0] + "".join(rest) for count in range(len(word)) for rest in combinations(word[1:], count)]
+
+
+# The codes for the front with those for the rear, and for left with right: English, German, French, Italian, Spanish.
+_AXLES = [(_contractions(front), _contractions(rear)) for front, rear in (("front", "rear"), ("front", "back"))]
+_AXLES += [(["fa", "faxle", "frontaxle"], ["ra", "raxle", "rearaxle"]), (["v", "vo", "va"], ["h", "hi", "ha"])]
+_AXLES += [(["av", "avant"], ["ar", "arriere"]), (["a", "ant"], ["p", "post", "pos"]), (["del"], ["tra", "tras"])]
+_SIDES = [(_contractions("left") + ["lh", "lhs", "li"], _contractions("right") + ["rhs", "re"])]
+_SIDES += [(["g", "gauche"], ["d", "droit", "droite"]), (["s", "sx"], ["d", "dx"]), (["izq"], ["der", "dcha"])]
 # Words that name an axle or a side wherever they stand, and the part of the corner's index that each gives.
 _AXLE_WORDS = dict.fromkeys(("front", "frnt", "vorn", "vorne", "driven", "drvn"), 0)
 _AXLE_WORDS |= dict.fromkeys(("rear", "back", "hinten", "undriven"), 2)
@@ -31,7 +36,7 @@ _WHEEL = re.compile(r"wheel|whl|\brad|roue")
 _NOT_A_SPEED = re.compile(
     r"puls|\bpul\b|tick|tooth|teeth|count|\bcnt|encoder|\bdir|richt|valid|qual|\bgroup|press|druck|temp|torq|\btq\b"
     r"|moment|height|angle|\bacc|slip|\bdist|\bodo|radar|\bobj|target|\btgt|\brel\b|relative|\brq\b|\breq|limit"
-    r"|\bmax|\bmin\b|door|window|seat|blower|\bfan\b|motor"
+    r"|\bmax|\bmin\b|door|window|seat|blower|\bfan\b|motor|fault|\bflag"
 )
 _NO_UNIT = re.compile(r"\W*|unitless|none|n/?a|raw|unit_none|undefined", re.IGNORECASE)
 MIN_BITS = 8
@@ -69,10 +74,22 @@ def _families(specs: list[SignalSpec]) -> Iterator[list[list[SignalSpec]]]:
         squashed["".join(words(own_name(spec)))].append(spec)
     yield from spelt.values()
     # Short codes may be glued to other letters, as in VXFL. Needing all four siblings keeps that safe.
-    for name, scheme in product(squashed, _SCHEMES):
-        if scheme[0] in name:
-            for match in re.finditer(scheme[0], name):
-                yield [squashed.get(name[: match.start()] + code + name[match.end() :], []) for code in scheme]
+    for name in squashed:
+        for siblings in _sibling_names(name, squashed):
+            yield [squashed[sibling] for sibling in siblings]
+
+
+def _sibling_names(name: str, names: Container[str]) -> Iterator[tuple[str, ...]]:
+    """The names of all four corners, for each way in which `name` may hold a code for the front left."""
+    axles = [(code, rears) for fronts, rears in _AXLES for code in fronts if code in name]
+    sides = [(code, rights) for lefts, rights in _SIDES for code in lefts if code in name]
+    for (front, rears), (left, rights) in product(axles, sides):
+        for order, code in (("{0}{1}", front + left), ("{1}{0}", left + front)):
+            for match in re.finditer(code, name) if code in name else ():
+                spell = (name[: match.start()] + order + name[match.end() :]).format
+                for right in (right for right in rights if spell(front, right) in names):
+                    fours = ((name, spell(front, right), spell(rear, left), spell(rear, right)) for rear in rears)
+                    yield from (four for four in fours if four[2] in names and four[3] in names)
 
 
 def corner_sets(specs: Iterable[SignalSpec]) -> list[Wheels]:

@@ -3,15 +3,17 @@
 import multiprocessing
 import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..bench.cores import on_all_cores
 from ..edge.bundle import MANIFEST, Bundle
 from ..edge.detector import Sinks
 from ..edge.engine import Engine
 from ..edge.outputs import STREAMS
+from ..edge.rows import CSV_HEADER
 from ..firmware_interface.errors import CanwardenError
 from ..firmware_interface.files import refuse_overwriting_inputs
 from ..firmware_interface.logs.reader import STDIN, NotALog
@@ -19,6 +21,7 @@ from .one_log import REPORT, STDOUT, OutputPaths, scan_log
 from .summary import Summary
 
 SUFFIXES = STREAMS | {REPORT: ".html"}
+_RESULT_START = CSV_HEADER.partition(",fl_kph")[0].encode()
 
 
 class Job(NamedTuple):
@@ -34,11 +37,18 @@ class Outcome(NamedTuple):
     error: str | None = None  # with neither, the file was in a folder and is not a log
 
 
+def _is_result(path: Path) -> bool:
+    """The CSV of an earlier scan would pass for a table of decoded speeds."""
+    with suppress(OSError), path.open("rb") as file:
+        return file.read(len(_RESULT_START)) == _RESULT_START
+    return False
+
+
 def _files_in(folder: Path) -> Iterator[Path]:
     for path in sorted(folder.iterdir()):
         if path.name.startswith("."):
             continue
-        if path.is_file():
+        if path.is_file() and not _is_result(path):
             yield path
         elif path.is_dir() and not path.is_symlink() and not (path / MANIFEST).exists():
             yield from _files_in(path)
@@ -64,14 +74,12 @@ def plan_jobs(paths: Sequence[Path], bundle: Bundle, folders: OutputPaths) -> li
     return jobs
 
 
-def _run(bundle: Bundle, channel: str | None, interpreter: str | None, job: Job) -> Outcome:
+def _run(bundle: Bundle, options: dict[str, Any], job: Job) -> Outcome:
     notices: list[str] = []
     try:
         for output in job.outputs.values():
             output.parent.mkdir(parents=True, exist_ok=True)
-        summary = scan_log(
-            job.log, bundle, job.outputs, channel=channel, interpreter=interpreter, notice=notices.append
-        )
+        summary = scan_log(job.log, bundle, job.outputs, notice=notices.append, **options)
     except CanwardenError as error:
         return Outcome(job.log, notices, error=None if isinstance(error, NotALog) and not job.named else str(error))
     except SystemExit:
@@ -81,9 +89,7 @@ def _run(bundle: Bundle, channel: str | None, interpreter: str | None, job: Job)
     return Outcome(job.log, notices, summary)
 
 
-def scan_all(
-    jobs: Sequence[Job], bundle: Bundle, *, channel: str | None = None, interpreter: str | None = None
-) -> Iterator[Outcome]:
-    """The outcome of each job, in order. One bad log does not stop the others."""
-    Engine(bundle, Sinks(), interpreter)  # a bad bundle is one error, and not one for each log
-    yield from on_all_cores(partial(_run, bundle, channel, interpreter), jobs)
+def scan_all(jobs: Sequence[Job], bundle: Bundle, **options: Any) -> Iterator[Outcome]:
+    """The outcome of each job, in order. One bad log does not stop the others. The options are `scan_log`'s."""
+    Engine(bundle, Sinks(), options.get("interpreter"))  # a bad bundle is one error, and not one for each log
+    yield from on_all_cores(partial(_run, bundle, options), jobs)

@@ -13,10 +13,9 @@ from ..edge.detector import Row, Sinks, ignore
 from ..edge.engine import Engine
 from ..edge.events import Event
 from ..edge.outputs import Outputs, Write
-from ..firmware_interface.errors import CanwardenError
 from ..firmware_interface.files import blaming, replacing
 from ..firmware_interface.frames import Frame
-from ..firmware_interface.logs.reader import STDIN, Stretch, read_stretches
+from ..firmware_interface.logs.reader import STDIN, Stretch, read_stretches, table_dbc
 from .summary import Summary
 
 if TYPE_CHECKING:
@@ -156,10 +155,7 @@ class _Scan:
         if engine.gives_speed and states.total() == states["stale"]:
             idle.add(engine.main)
         if len(idle) == len(engine.detectors):
-            raise CanwardenError(
-                f"{log}: it never has all four wheel speeds: a wheel message is missing or shorter than the DBC "
-                f"says; check that the log and {engine.bundle.path} are of the same car and bus"
-            )
+            raise engine.no_speeds_error(log)
         for name in sorted(idle):
             notice(f"{log}: warning: it has no frames for the {name} detector, which watched nothing")
 
@@ -180,6 +176,8 @@ def scan_log(
     outputs: OutputPaths,
     *,
     channel: str | None = None,
+    wheels: Sequence[str] | None = None,
+    unit: str | None = None,
     interpreter: str | None = None,
     notice: Callable[[str], object] = ignore,
     on_event: Callable[[Event], object] = ignore,
@@ -193,6 +191,12 @@ def scan_log(
             notices.append(text)
             notice(text)
 
+        if table := table_dbc(log):
+            from ..edge.speeds import bundle_for_table  # it brings in the DBC loader, which logs do without
+
+            bundle = bundle_for_table(bundle, table, wheels, unit, tell)
+        elif wheels or unit:
+            tell(f"{log}: warning: it is a log of frames, so --wheels and --unit do not apply")
         scan = _Scan(bundle, outputs, stack, interpreter, tell, on_event)
         if "csv" in outputs and not scan.engine.gives_speed:
             notice(f"{bundle.path}: it watches no wheels, so the CSV will have no rows; use --events or --report")

@@ -36,6 +36,11 @@ class Block(NamedTuple):
         block.put(slice(None), records)
         return block
 
+    @classmethod
+    def joined(cls, parts: Sequence["Block"]) -> "Block":
+        times_s, keys, payloads, channels = map(np.concatenate, zip(*(part[:4] for part in parts)))
+        return cls(times_s, keys, payloads, channels)
+
     def put(self, rows: Any, records: Sequence[Record]) -> None:
         for column, values in zip(self[:4], zip(*records)):
             column[rows] = np.fromiter(values, column.dtype, len(values))
@@ -51,6 +56,25 @@ class Unreadable(Exception):
 def data_key(can_id: int, extended: bool = False) -> int:
     """A frame's key. An id past 29 bits is how loggers mark error frames."""
     return frame_key(can_id, extended or can_id > MAX_STANDARD_ID) if 0 <= can_id <= MAX_EXTENDED_ID else NO_KEY
+
+
+def merged(sources: list[Iterator[Block]]) -> Iterator[Block]:
+    """The sources' frames in order of time. Each round takes what lies before the end of the block that ends first."""
+    heads = {source: head for source in sources if (head := next(source, None))}
+    while len(heads) > 1:
+        until_s, parts = min(head.times_s.max() for head in heads.values()), []
+        for source, head in list(heads.items()):
+            parts.append(head.where(head.times_s <= until_s))
+            rest = head.where(head.times_s > until_s) if head.times_s.max() > until_s else next(source, None)
+            if rest:
+                heads[source] = rest
+            else:
+                del heads[source]
+        block = Block.joined(parts)
+        yield block.where(np.argsort(block.times_s, kind="stable"))
+    for source, head in heads.items():
+        yield head
+        yield from source
 
 
 def _batches(records: Iterable[Record]) -> Iterator[Block]:

@@ -67,7 +67,7 @@ class LogClock:
         opening, self.opening = self.opening, None
         if not opening:
             return
-        times_s, keys = (np.concatenate([block[column] for block in opening]) for column in range(2))
+        times_s, keys, *_ = Block.joined(opening)
         tick_s = np.diff(np.unique(times_s)).min(initial=np.inf)
         if tick_s < _COARSE_S or len(times_s) < _FEWEST_FRAMES or 2 * len(set(zip(times_s, keys))) > len(times_s):
             return

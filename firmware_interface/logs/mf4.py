@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..frames import EXTENDED_FLAG
-from .blocks import MAX_EXTENDED_ID, MAX_STANDARD_ID, Block, Keys, Notice, Unreadable, until_damage
+from .blocks import MAX_EXTENDED_ID, MAX_STANDARD_ID, Block, Keys, Notice, Unreadable, merged, until_damage
 
 _RECORDS_PER_READ = 20_000
 _FRAME = "CAN_DataFrame"
@@ -67,24 +67,5 @@ def _group_blocks(mdf: Any, group: int, keys: Keys) -> Iterator[Block]:
         yield block
 
 
-def _merged(sources: list[Iterator[Block]]) -> Iterator[Block]:
-    """The groups' frames in order of time. Each round takes what lies before the end of the block that ends first."""
-    heads = {source: head for source in sources if (head := next(source, None))}
-    while len(heads) > 1:
-        until_s, parts = min(head.times_s.max() for head in heads.values()), []
-        for source, head in list(heads.items()):
-            parts.append(head.where(head.times_s <= until_s))
-            rest = head.where(head.times_s > until_s) if head.times_s.max() > until_s else next(source, None)
-            if rest:
-                heads[source] = rest
-            else:
-                del heads[source]
-        block = Block(*(np.concatenate([part[column] for part in parts]) for column in range(4)))
-        yield block.where(np.argsort(block.times_s, kind="stable"))
-    for source, head in heads.items():
-        yield head
-        yield from source
-
-
 def read_mf4_frames(mdf: Any, keys: Keys, warn: Notice) -> Iterator[Block]:
-    return until_damage(_merged([_group_blocks(mdf, group, keys) for group in frame_groups(mdf)]), warn)
+    return until_damage(merged([_group_blocks(mdf, group, keys) for group in frame_groups(mdf)]), warn)

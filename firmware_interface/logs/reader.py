@@ -1,14 +1,16 @@
 """Reading and writing log files. The content decides the format, not the name."""
 
+import csv
 import gzip
 import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from importlib import import_module
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -19,10 +21,13 @@ from .blocks import NO_KEY, Block, Keys, Notice, Unreadable, read_records
 from .channels import OneChannel
 from .clock import LogClock
 from .mf4 import frame_groups, open_mf4, read_mf4_frames
-from .text import TEXT_FORMATS, UnknownFormat, read_text, stretches_of
+from .text import TEXT_FORMATS, UnknownFormat, read_text, recognise, stretches_of
+
+if TYPE_CHECKING:
+    from ..dbc import Dbc
 
 STDIN = Path("-")
-FORMAT_NAMES = (*TEXT_FORMATS, "Vector BLF", "ASAM MF4", "pcap", "pcapng")
+FORMAT_NAMES = (*TEXT_FORMATS, "Vector BLF", "ASAM MF4", "pcap", "pcapng", "decoded speeds as CSV or MF4")
 MAX_UNPACKED_MF4_BYTES = 500_000_000
 
 _CHUNK_BYTES = 1 << 18
@@ -94,8 +99,8 @@ def read_stretches(
         tell(f"{path}: warning: {text}")
 
     one_channel, clock, listed = OneChannel(channel, warn), LogClock(warn), np.array(list(keys or ()), np.int64)
-    with opened(path) as (file, stack):
-        for block in map(clock.mend, _blocks(file, keys, warn, stack)):
+    with _opened(path) as (file, stack):
+        for block in map(clock.mend, _content(path, file, warn, stack).blocks(keys)):
             is_wanted = block.keys != NO_KEY if keys is None else np.isin(block.keys, listed)
             wanted = one_channel.keep(block if is_wanted.all() else block.where(is_wanted))
             columns = wanted.times_s.tolist(), wanted.keys.tolist(), wanted.payloads.tolist()
@@ -104,8 +109,16 @@ def read_stretches(
         one_channel.finish()
 
 
+def table_dbc(path: Path) -> "Dbc | None":
+    """If the file holds decoded signals, what a DBC would say of the frames that `read_log` makes of it."""
+    if not path.is_file():  # a pipe cannot be read twice
+        return None
+    with _opened(path) as (file, stack):
+        return _content(path, file, lambda _: None, stack).dbc
+
+
 @contextmanager
-def opened(path: Path) -> Iterator[tuple[Any, ExitStack]]:
+def _opened(path: Path) -> Iterator[tuple[Any, ExitStack]]:
     """The file, and a stack for what is opened on top of it. What goes wrong inside is told with the file's name."""
     try:
         with ExitStack() as stack:
@@ -117,6 +130,8 @@ def opened(path: Path) -> Iterator[tuple[Any, ExitStack]]:
         ) from None
     except Unreadable as error:
         raise CanwardenError(f"{path}: {error}") from error
+    except csv.Error as error:
+        raise CanwardenError(f"{path}: not valid CSV ({error}); export it again") from error
     except BrokenPipeError:
         raise  # from a callback, and no fault of the log
     except OSError as error:
@@ -149,23 +164,37 @@ def _mf4_source(file: Any, plain: Any, warn: Notice, stack: ExitStack) -> Any:
     return copy
 
 
-def _blocks(file: Any, keys: Keys, warn: Notice, stack: ExitStack) -> Iterator[Block]:
-    # The libraries for binary formats are slow to import.
+class _Content(NamedTuple):
+    blocks: Callable[[Keys], Iterator[Block]]
+    dbc: "Dbc | None" = None  # of a table of decoded signals
+
+
+def _content(path: Path, file: Any, warn: Notice, stack: ExitStack) -> _Content:
+    # The libraries for binary formats and for DBC files are slow to import.
     plain, magic = _unpacked(file, stack)
     if magic.startswith(b"LOGG"):
         from .blf import blf_records
 
-        return read_records(blf_records(plain), warn)
+        return _Content(lambda _: read_records(blf_records(plain), warn))
     if magic.startswith(_PCAP_MAGICS):
         from .pcap import pcap_records
 
-        return read_records(pcap_records(plain), warn)
+        return _Content(lambda _: read_records(pcap_records(plain), warn))
     if magic.startswith((b"MDF     ", b"UnFinMF ")):
         mdf = stack.enter_context(open_mf4(_mf4_source(file, plain, warn, stack)))
-        if not frame_groups(mdf):
-            raise Unreadable("it has no CAN_DataFrame records, so it is not a log of the raw bus")
-        return read_mf4_frames(mdf, keys, warn)
-    return read_text(stretches_of(_chunks(plain, warn, whole=file.seekable())), keys, warn)
+        if frame_groups(mdf):
+            return _Content(partial(read_mf4_frames, mdf, warn=warn))
+        from .decoded import mf4_table
+
+        table = mf4_table(path, mdf, warn)
+    else:
+        recogniser, head, stretches = recognise(stretches_of(_chunks(plain, warn, whole=file.seekable())))
+        if recogniser:
+            return _Content(partial(read_text, recogniser, head, stretches, warn))
+        from .decoded import csv_table
+
+        table = csv_table(path, head, stretches, warn)
+    return _Content(table.blocks, table.dbc)
 
 
 def _chunks(file: Any, warn: Notice, whole: bool = False) -> Iterator[bytes]:

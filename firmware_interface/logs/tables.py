@@ -255,7 +255,7 @@ def _clx000_seconds(text: str) -> float:
     """YYYYMMDDhhmmsskkk, from any of these fields on, with any separators."""
     digits = re.sub(r"\D", "", text).zfill(11)[-11:]
     day, hours, minutes, milliseconds = int(digits[:2]), int(digits[2:4]), int(digits[4:6]), int(digits[6:])
-    return ((day * 24 + hours) * 60 + minutes) * 60 + milliseconds / 1000
+    return ((max(day - 1, 0) * 24 + hours) * 60 + minutes) * 60 + milliseconds / 1000
 
 
 def clx000(head: str) -> LineFormat | None:

@@ -117,7 +117,8 @@ def _is_whole(line: str, before: str, form: LineFormat) -> bool:
     return len(last.payloads[0]) >= (sizes[-1] if sizes else 8)
 
 
-def read_text(stretches: Iterator[str], keys: Keys, warn: Notice) -> Iterator[Block]:
+def recognise(stretches: Iterator[str]) -> tuple[Recogniser | None, str, Iterator[str]]:
+    """The format, the first lines, and the stretches again from their start."""
     opening, head, recogniser = [], "", None
     for text in stretches:  # a pipe may give the header a line at a time
         opening.append(text)
@@ -126,14 +127,16 @@ def read_text(stretches: Iterator[str], keys: Keys, warn: Notice) -> Iterator[Bl
             break
     if not head.strip():
         raise Unreadable("it is empty; check that the recording ran")
-    recogniser = recogniser or _recognise(head, True)
-    if not recogniser or not (form := recogniser(head)):
-        raise UnknownFormat
+    return recogniser or _recognise(head, True), head, chain(opening, stretches)
 
+
+def read_text(recogniser: Recogniser, head: str, stretches: Iterator[str], warn: Notice, keys: Keys) -> Iterator[Block]:
+    if not (form := recogniser(head)):
+        raise UnknownFormat
     for guess in form.guesses:
         warn(guess)
     parse, lines, damaged, before = LineParser(form, keys).parse, 0, 0, ""
-    for text in chain(opening, stretches):
+    for text in stretches:
         if not text.endswith("\n"):
             if not _is_whole(text, before, recogniser(head) or form):
                 warn(f"it is cut short in {_quote(text, lines, 0)}, which is left out")

@@ -10,7 +10,7 @@ from canwarden.bench.series import read_series
 from canwarden.bench.sim.drive import DBC_PATH
 from canwarden.firmware_interface import dbc as dbc_module
 from canwarden.firmware_interface.dbc import load_dbc, load_dbcs
-from canwarden.firmware_interface.frames import EXTENDED_FLAG
+from canwarden.firmware_interface.frames import EXTENDED_FLAG, PGN_MASK, key_masks, same_pgn
 
 FLAWED = """
 BO_ 1 GOOD: 8 ECU
@@ -167,3 +167,17 @@ def test_several_files_are_one_database_and_the_later_wins(tmp_path):
         (tmp_path / name).write_text("".join(lines))
     dbc = load_dbcs([tmp_path / name for name in texts], (notices := []).append)
     assert set(dbc.signals) == {"A.x", "B.z", "A_3.w"} and "B.y" in notices[0]
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8"])
+def test_a_degree_sign_is_read_in_either_encoding(tmp_path, encoding):
+    (path := tmp_path / "car.dbc").write_text('BO_ 1 A: 8 X\n SG_ Yaw : 0|8@1+ (1,0) [0|0] "°/s" X\n', encoding)
+    assert load_dbc(path).find("Yaw").unit == "°/s"
+
+
+def test_a_j1939_broadcast_is_open_to_any_sender_unless_the_file_tells_senders_apart(tmp_path):
+    ids = {0x18FE6EFE: True, 0x18FEF100: False, 0x18FEF117: False, 0x0C00000B: False, 0x18FF010B: False}
+    lines = (f'BO_ {each | EXTENDED_FLAG} M{each}: 8 X\n SG_ S : 0|8@1+ (1,0) [0|0] "" X\n' for each in ids)
+    (path := tmp_path / "truck.dbc").write_text("".join(lines))
+    assert [spec.any_source for spec in load_dbc(path).signals.values()] == list(ids.values())
+    assert key_masks({0xAA, *same_pgn(0x98FE6EFE)}) == [(0xAA, 0x9FFF_FFFF), (0x80FE6E00, PGN_MASK)]

@@ -3,9 +3,11 @@
 import bz2
 import gzip
 import lzma
+import struct
 from datetime import datetime, timezone
 
 import can
+import dpkt
 
 from canwarden.firmware_interface.frames import EXTENDED_FLAG, key_text
 from canwarden.firmware_interface.logs.reader import candump_line
@@ -83,6 +85,24 @@ def _busmaster(mode, decimal=False):
     return _lines(line, f"***BUSMASTER Ver 3.2.2***\n***{'DEC' if decimal else 'HEX'}***\n***{mode} MODE***\n")
 
 
+def can_packet(key, data, link=227, outgoing=False):
+    """As tcpdump.org's pages on the link types 227, 113 and 276 lay it out."""
+    frame = struct.pack(">IB3x" if link == 227 else "=IB3x", key, len(data)) + data.ljust(8, b"\0")
+    kind = 4 if outgoing else 1
+    cooked = {113: struct.pack(">HHH8xH", kind, 280, 0, 12), 276: struct.pack(">H2xIHBB8x", 12, 3, 280, kind, 0)}
+    return cooked.get(link, b"") + frame
+
+
+def _capture(writer_class, link, **options):
+    def write(path, frames):
+        with path.open("wb") as file:
+            writer = writer_class(file, linktype=link, **options)
+            for time_s, key, data in frames:
+                writer.writepkt(can_packet(key, data, link), time_s)
+
+    return write
+
+
 WRITERS = {
     "candump.log": _lines(_candump),
     "candump.log.gz": _lines(_candump, opener=gzip.open),
@@ -118,6 +138,13 @@ WRITERS = {
         "My drive;;;;\n;;;;\nData;Time ;ADDR;bus;\n",
     ),
     "python-can.csv": _python_can(can.CSVWriter),
+    "python-can.txt": _python_can(can.Printer),
+    "kvaser.txt": _lines(
+        lambda t, i, x, d, **_: f" 0    {i:08X} {' X'[x]}       {len(d)}  {'  '.join(_hex(d).split()):32} {t:.6f} R",
+        "Chn Identifier Flg   DLC  D0...1...2...3...4...5...6..D7       Time     Dir\n",
+    ),
+    "socketcan.pcap": _capture(dpkt.pcap.Writer, 227, nano=True),
+    "cooked.pcapng": _capture(dpkt.pcapng.Writer, 276),
     "python-can.blf": _python_can(can.BLFWriter),
     "python-can.mf4": _python_can(can.MF4Writer),
 }
