@@ -6,7 +6,6 @@ from functools import partial
 
 import numpy as np
 
-from ..bench.series import Series, to_values
 from ..edge.wheels.config import ContextSignal
 from ..edge.wheels.recovery import BRAKING_KPH_PER_S
 from ..edge.wheels.turn import TRACK_M
@@ -14,7 +13,7 @@ from ..firmware_interface.dbc import Dbc
 from ..firmware_interface.signals import SignalSpec
 from ..firmware_interface.units import ANGULAR_RAD_S, KPH_PER_MPS, unit_name
 from ..firmware_interface.wheel_names import own_name, phrase
-from .recording import Updates, sampled
+from .updates import Raws, Updates, sampled, signal_values
 
 _NAMES = {
     "brake": r"brake|brk|\bbped|brems|\bbls\b|stop ?(lamp|light)",
@@ -52,7 +51,7 @@ def context_candidates(dbc: Dbc) -> dict[str, list[SignalSpec]]:
     return found
 
 
-def _robust_line(x: np.ndarray, y: np.ndarray) -> tuple[float, float, np.ndarray]:
+def robust_line(x: np.ndarray, y: np.ndarray) -> tuple[float, float, np.ndarray]:
     """Gain, bias and the rows that they rest on. Reversing and skids break the relation in a few rows."""
     kept = np.ones(len(x), bool)
     for _ in range(4):
@@ -77,7 +76,7 @@ def _copies_the_wheels(role: str, updates: Updates, fitted: np.ndarray, rows: np
     return False
 
 
-def _fit_linear(role: str, spec: SignalSpec, values: np.ndarray, updates: Updates) -> ContextSignal | None:
+def fit_linear(role: str, spec: SignalSpec, values: np.ndarray, updates: Updates) -> ContextSignal | None:
     speed_kph, present = updates.speed_kph, ~np.isnan(values)
     rear_kph = np.maximum(updates.smooth_kph[:, 2:].mean(1), 1)
     target = {"yaw": updates.lateral_kph, "steering": updates.lateral_kph / rear_kph}.get(
@@ -90,7 +89,7 @@ def _fit_linear(role: str, spec: SignalSpec, values: np.ndarray, updates: Update
         return None
     values = np.nan_to_num(values)
     x, y = updates.smoothed(values, 0.45 if role == "acceleration" else 0.3)[rows], target[rows]
-    gain, bias, kept = _robust_line(x, y)
+    gain, bias, kept = robust_line(x, y)
     errors = y - gain * x - bias
     if y[kept].std() < _MIN_SPREAD[role] or errors[kept].var() > (1 - MIN_EXPLAINED) * y[kept].var():
         return None
@@ -114,7 +113,7 @@ def _fit_rough_yaw(spec: SignalSpec, values: np.ndarray, updates: Updates) -> Co
     x, y = (updates.smoothed(kph, 1.0)[rows] for kph in (gain * values, updates.lateral_kph))
     if not min(x.std(), y.std()) > 0.005:
         return None
-    slope = _robust_line(x, y)[0]
+    slope = robust_line(x, y)[0]
     sign = float(np.sign(slope))
     bias = float(np.median(y - sign * x))
     if not 0.6 < abs(slope) < 1.7 or abs(np.corrcoef(x, y)[0, 1]) < 0.6 or abs(bias) > 0.3:
@@ -124,7 +123,7 @@ def _fit_rough_yaw(spec: SignalSpec, values: np.ndarray, updates: Updates) -> Co
     return ContextSignal(spec=spec, gain=sign * gain, bias=bias, error=float(np.std(y - sign * x)))
 
 
-def _fit_brake(spec: SignalSpec, values: np.ndarray, updates: Updates) -> ContextSignal | None:
+def fit_brake(spec: SignalSpec, values: np.ndarray, updates: Updates) -> ContextSignal | None:
     """A switch or a pressure that is on when the car slows hard, and off when it gains speed."""
     moving = ~np.isnan(values) & (updates.speed_kph > 5)
     slowing = moving & (updates.acceleration_kph_s < -4.5)  # more than drag and engine braking give
@@ -141,14 +140,11 @@ def _fit_brake(spec: SignalSpec, values: np.ndarray, updates: Updates) -> Contex
     return ContextSignal(spec=spec, gain=gain, bias=-threshold, error=float(missed + spurious) / 2)
 
 
-def context_values(spec: SignalSpec, raws: dict[str, Series], updates: Updates) -> np.ndarray:
-    times_s, raw = raws[spec.name]
-    return sampled((times_s, to_values(spec, raw)), updates.times_s)
+def context_values(spec: SignalSpec, raws: Raws, updates: Updates) -> np.ndarray:
+    return sampled(signal_values(spec, raws), updates.times_s)
 
 
-def fit_context(
-    candidates: dict[str, list[SignalSpec]], raws: dict[str, Series], updates: Updates
-) -> dict[str, ContextSignal]:
+def fit_context(candidates: dict[str, list[SignalSpec]], raws: Raws, updates: Updates) -> dict[str, ContextSignal]:
     """For each role, the candidate that fits best, if any clearly does."""
 
     def best(role: str, fit: Callable[[SignalSpec, np.ndarray, Updates], ContextSignal | None]) -> ContextSignal | None:
@@ -157,13 +153,13 @@ def fit_context(
         fits = (fit(spec, context_values(spec, raws, updates), updates) for spec in often)
         return min(filter(None, fits), key=lambda signal: signal.error, default=None)
 
-    found = {role: best(role, _fit_brake if role == "brake" else partial(_fit_linear, role)) for role in candidates}
+    found = {role: best(role, fit_brake if role == "brake" else partial(fit_linear, role)) for role in candidates}
     if "yaw" in found and not found["yaw"]:
         found["rough_yaw"] = best("yaw", _fit_rough_yaw)
     return {role: signal for role, signal in found.items() if signal}
 
 
-def braking_rows(context: dict[str, ContextSignal], raws: dict[str, Series], updates: Updates) -> np.ndarray:
+def braking_rows(context: dict[str, ContextSignal], raws: Raws, updates: Updates) -> np.ndarray:
     if brake := context.get("brake"):
         return brake.gain * context_values(brake.spec, raws, updates) + brake.bias > 0
     return updates.acceleration_kph_s < BRAKING_KPH_PER_S

@@ -3,10 +3,11 @@
 import numpy as np
 
 from ..edge.wheels.turn import to_centre
-from .recording import Updates
+from .updates import Updates
 
 STEADY_KPH_S = (1.5, 4.0)  # a driven tyre slips by under 0.3% below the first; the second is the fall-back
 MIN_RATIO_KPH = 15.0  # slower than this, a sensor's resolution is as large as a difference in tyres
+MAX_STAGGER = 0.19  # one axle's tyres 15% smaller make it turn 18% faster
 HALF_TRUST_S = 2.0  # of straight driving, at which the ratios get half of their measured size
 
 
@@ -15,6 +16,19 @@ def centred_kph(updates: Updates, wheelbase_per_track: float) -> np.ndarray:
     return np.column_stack(
         [to_centre(wheel, updates.kph[:, wheel], updates.lateral_kph, wheelbase_per_track) for wheel in range(4)]
     )
+
+
+def fit_stagger(updates: Updates) -> np.ndarray:
+    """The factors that make the axles agree, if their tyres are of different sizes. They meet half way."""
+    kph = updates.smooth_kph
+    rolling = (kph.min(1) > 0.3 * updates.top_kph) & (kph.min(1) > 0)
+    if updates.seconds(rolling) < HALF_TRUST_S:
+        return np.ones(4)
+    gaps = np.log(kph[rolling, 2:].sum(1) / kph[rolling, :2].sum(1))
+    low, gap, high = np.quantile(gaps, (0.3, 0.5, 0.7))
+    # Wheelspin and lies come and go, and a tyre keeps its size.
+    staggered = np.log(1.02) < abs(gap) < np.log(1 + MAX_STAGGER) and high - low < 0.02
+    return np.exp(gap * staggered * np.array([0.5, 0.5, -0.5, -0.5]))
 
 
 def fit_ratios(updates: Updates) -> tuple[float, ...] | None:

@@ -1,135 +1,188 @@
-"""The user's logs as one recording on one clock, and the wheels' updates in it."""
+"""The user's logs as one recording on one clock, in bounded memory."""
 
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 from tqdm import tqdm
 
-from ..bench.series import Series, held, read_raw_series, to_values
+from ..bench.series import Series, held, read_raw_series
+from ..edge.detector import ignore
 from ..firmware_interface.frames import Frame
 from ..firmware_interface.logs.reader import read_log
 from ..firmware_interface.signals import SignalSpec
+from .updates import GAP_S, Raws
 
-MAX_FRAMES = 1_200_000  # of the messages that we read, in all logs: about half an hour, in 400 MB
-GAP_S = 0.25  # six frames at the slowest rate in use, so more than jitter or a lost frame
+MAX_BYTES = 24_000_000  # about a million frames
+MAX_S = 1200.0
+STRETCH_S = 30.0  # of logs that are past either limit, whole stretches are kept, evenly spread
 SEAM_S = 10.0  # left between logs, so that no window reaches from one into the next
+_BATCH_FRAMES = 20_000
+
+Tap = Callable[[Iterable[Frame]], Iterable[Frame]]  # sees every frame of a log, and passes it on
+
+
+class Columns(NamedTuple):
+    """Frames as arrays, in an eighth of the memory that tuples take."""
+
+    times_s: np.ndarray
+    keys: np.ndarray
+    lengths: np.ndarray
+    content: np.ndarray  # the payloads, end to end
+
+    @classmethod
+    def of(cls, frames: Sequence[Frame]) -> "Columns":
+        times_s, keys, payloads = zip(*frames) if frames else ((), (), ())
+        lengths = np.fromiter(map(len, payloads), np.uint16, len(payloads))
+        return cls(np.array(times_s), np.array(keys, np.uint32), lengths, np.frombuffer(b"".join(payloads), np.uint8))
+
+    def where(self, rows: np.ndarray) -> "Columns":
+        return Columns(self.times_s[rows], self.keys[rows], self.lengths[rows], self.content[rows.repeat(self.lengths)])
+
+
+def bit_field(payloads: np.ndarray, byte_order: str, shift: int, bits: int, signed: bool) -> np.ndarray:
+    """One field of up to 48 bits from each row of bytes. `shift` is as in `SignalSpec.shift`."""
+    lowest_first = payloads if byte_order == "little" else payloads[:, ::-1]
+    raws = np.zeros(len(payloads), np.int64)
+    for place in range(shift // 8, (shift + bits + 7) // 8):
+        raws |= lowest_first[:, place].astype(np.int64) << 8 * (place - shift // 8)
+    raws = raws >> shift % 8 & (1 << bits) - 1
+    return (raws ^ 1 << bits - 1) - (1 << bits - 1) if signed else raws
 
 
 @dataclass(frozen=True)
 class Recording:
-    frames: list[Frame]
+    logs: Sequence[Path]
+    channel: str | None
+    columns: Columns
     shifts_s: Series  # from each time on, what was added to the log's own clock
     keys_by_log: dict[Path, set[int]]
+    frames_by_key: Counter[int]
+    thinned: bool
 
     def log_times_s(self, times_s: np.ndarray) -> np.ndarray:
         return times_s - held(self.shifts_s, times_s)
 
-    def raws(self, specs: Sequence[SignalSpec]) -> dict[str, Series]:
-        return read_raw_series(self.frames, dict.fromkeys(specs))
+    @cached_property
+    def _starts(self) -> np.ndarray:
+        return self.columns.lengths.cumsum(dtype=np.uint32) - self.columns.lengths
+
+    def frames(self, rows: np.ndarray) -> list[Frame]:
+        times_s, keys, lengths, content = self.columns
+        found = zip(*(column[rows].tolist() for column in (times_s, keys, self._starts, lengths)))
+        return [(time_s, key, content[start : start + length].tobytes()) for time_s, key, start, length in found]
+
+    def message(self, key: int, length: int) -> Series:
+        """The times of the frames that are long enough, and their first `length` bytes as [frame, byte]."""
+        rows = np.flatnonzero(self.columns.keys == key)
+        rows = rows[self.columns.lengths[rows] >= length]
+        return self.columns.times_s[rows], self.columns.content[self._starts[rows, None] + np.arange(length)]
+
+    def series(self, spec: SignalSpec) -> Series:
+        """A signal's raw values."""
+        if spec.multiplexer or spec.relative or spec.is_float or spec.bits > 48:
+            return read_raw_series(self.frames(self.columns.keys == spec.key), [spec])[spec.name]
+        times_s, payloads = self.message(spec.key, spec.message_bytes)
+        raws = bit_field(payloads, spec.byte_order, spec.shift(spec.message_bytes), spec.bits, spec.signed)
+        return times_s, raws.astype(float)
+
+    def raws(self, specs: Iterable[SignalSpec]) -> Raws:
+        return _Decoding(self, {spec.name: spec for spec in specs})
+
+    def in_full(self, keys: Collection[int]) -> Iterator["Recording"]:
+        """All the frames of these keys, part by part. If some were left out, the logs are read again."""
+        if not self.thinned or not all(path.is_file() for path in self.logs):  # a pipe gives its frames only once
+            yield self
+            return
+        for path in self.logs:
+            for batch in batches(read_log(path, keys, channel=self.channel, notice=ignore), path.name):
+                yield replace(self, columns=batch._replace(times_s=_Clock().joined_s(batch.times_s, new_log=True)))
+
+
+class _Decoding(Raws):
+    """Decodes a signal each time that it is asked for. A DBC may offer hundreds, and most are looked at once."""
+
+    def __init__(self, recording: Recording, specs: dict[str, SignalSpec]) -> None:
+        self._recording, self._specs = recording, specs
+
+    def __getitem__(self, name: str) -> Series:
+        return self._recording.series(self._specs[name])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._specs)
+
+    def __len__(self) -> int:
+        return len(self._specs)
+
+
+class _Clock:
+    """Joins the logs end to end, on a clock that never runs backwards."""
+
+    def __init__(self) -> None:
+        self.last_s = self.shift_s = self.now_s = 0.0
+        self.starts_s, self.shifts_s = [np.empty(0)], [np.empty(0)]
+
+    def joined_s(self, times_s: np.ndarray, new_log: bool) -> np.ndarray:
+        steps_s = np.diff(times_s, prepend=self.last_s)
+        seams = (steps_s <= -GAP_S) | (steps_s >= SEAM_S)
+        seams[0] |= new_log
+        shifts_s = self.shift_s + np.where(seams, SEAM_S - steps_s, 0).cumsum()
+        joined_s = np.maximum.accumulate((times_s + shifts_s).clip(self.now_s))
+        self.starts_s.append(joined_s[seams])
+        self.shifts_s.append(shifts_s[seams])
+        self.last_s, self.shift_s, self.now_s = times_s[-1], shifts_s[-1], joined_s[-1]
+        return joined_s
+
+
+def batches(frames: Iterable[Frame], label: str) -> Iterator[Columns]:
+    stream = iter(frames)
+    with tqdm(desc=label, unit=" frames", leave=False, delay=1, disable=None) as bar:
+        while batch := list(islice(stream, _BATCH_FRAMES)):
+            bar.update(len(batch))
+            yield Columns.of(batch)
 
 
 def read_recording(
-    logs: Sequence[Path], keys: Collection[int], channel: str | None, notice: Callable[[str], object]
+    logs: Sequence[Path],
+    keys: Collection[int] | None,
+    channel: str | None,
+    notice: Callable[[str], object],
+    tap: Tap | None = None,
+    max_s: float = np.inf,
 ) -> Recording:
-    """Join the logs end to end, on a clock that never runs backwards."""
-    frames: list[Frame] = []
-    starts_s, shifts_s, keys_by_log = [], [], {}
-    now_s = 0.0
+    """The frames with these keys, or with any."""
+    clock, stride = _Clock(), 1
+    wanted = None if keys is None else np.fromiter(keys, np.uint32)
+    kept = [Columns.of([])]
+    keys_by_log: dict[Path, set[int]] = {path: set() for path in logs}
+    frames_by_key: Counter[int] = Counter()
+
+    def thinned(batch: Columns) -> Columns:
+        return batch.where(batch.times_s // STRETCH_S % stride == 0) if stride > 1 else batch
+
     for path in logs:
-        first, shift_s = len(frames), None
-        stream = read_log(path, keys, channel=channel, notice=notice)
-        for time_s, key, payload in tqdm(stream, path.name, unit=" frames", leave=False, delay=1, disable=None):
-            if shift_s is None or not -GAP_S < time_s + shift_s - now_s < SEAM_S:
-                now_s += SEAM_S
-                shift_s = now_s - time_s
-                starts_s.append(now_s)
-                shifts_s.append(shift_s)
-            now_s = max(now_s, time_s + shift_s)
-            frames.append((now_s, key, payload))
-            if len(frames) - first >= MAX_FRAMES // len(logs):
-                notice(f"{path}: using its first {(now_s - frames[first][0]) / 60:.0f} minutes")
-                break
-        keys_by_log[path] = {frame[1] for frame in frames[first:]}
-    return Recording(frames, (np.array(starts_s), np.array(shifts_s)), keys_by_log)
-
-
-def window_mean(times_s: np.ndarray, values: np.ndarray, before_s: float, after_s: float) -> np.ndarray:
-    """The mean of the samples round each time, along the first axis."""
-    sums = np.concatenate([np.zeros((1, *values.shape[1:])), values.cumsum(0)])
-    low, high = np.searchsorted(times_s, times_s - before_s), np.searchsorted(times_s, times_s + after_s, "right")
-    return ((sums[high] - sums[low]).T / (high - low)).T
-
-
-def sampled(series: Series, at_s: np.ndarray, max_age_s: float = GAP_S) -> np.ndarray:
-    """The latest value at each time; NaN where that is too old."""
-    return np.where(at_s - held((series[0], series[0]), at_s) <= max_age_s, held(series, at_s), np.nan)
-
-
-@dataclass(frozen=True)
-class Updates:
-    """One row for each update in which all four wheels have a reading."""
-
-    times_s: np.ndarray
-    kph: np.ndarray  # [row, wheel]
-
-    def where(self, rows: np.ndarray) -> "Updates":
-        return Updates(self.times_s[rows], self.kph[rows])
-
-    def scaled(self, factors: float | Sequence[float]) -> "Updates":
-        return Updates(self.times_s, self.kph * np.asarray(factors))
-
-    def smoothed(self, values: np.ndarray, width_s: float = 0.3) -> np.ndarray:
-        return window_mean(self.times_s, values, width_s / 2, width_s / 2)
-
-    def slope(self, values: np.ndarray, width_s: float = 0.6) -> np.ndarray:
-        """Change per second, centred on each row."""
-        later, earlier = (
-            window_mean(self.times_s, np.column_stack([self.times_s, values]), *reach)
-            for reach in ((0, width_s / 2), (width_s / 2, 0))
-        )
-        span_s, change = (later - earlier).T
-        return change / np.maximum(span_s, width_s / 8)
-
-    def seconds(self, rows: np.ndarray | slice = slice(None)) -> float:
-        return float(self._steps_s[rows].sum())
-
-    @cached_property
-    def _steps_s(self) -> np.ndarray:
-        steps_s = np.diff(self.times_s, prepend=self.times_s[:1])
-        return np.where(steps_s > GAP_S, 0, steps_s)
-
-    @cached_property
-    def smooth_kph(self) -> np.ndarray:
-        return self.smoothed(self.kph)
-
-    @cached_property
-    def speed_kph(self) -> np.ndarray:
-        """A rough, smooth speed: the slower axle's, as a driven axle may spin."""
-        return np.minimum(self.smooth_kph[:, :2].mean(1), self.smooth_kph[:, 2:].mean(1))
-
-    @cached_property
-    def lateral_kph(self) -> np.ndarray:
-        """By how much the right rear wheel outruns the left."""
-        return self.smooth_kph[:, 3] - self.smooth_kph[:, 2]
-
-    @cached_property
-    def acceleration_kph_s(self) -> np.ndarray:
-        return self.slope(np.minimum(self.kph[:, :2].mean(1), self.kph[:, 2:].mean(1)))
-
-
-def wheel_updates(raws: dict[str, Series], wheels: Sequence[SignalSpec]) -> Updates:
-    """The wheels in the DBC's own unit. Wheels in several messages are read when the last of them has come."""
-    series = [(raws[spec.name][0], to_values(spec, raws[spec.name][1])) for spec in wheels]
-    if not all(len(times_s) for times_s, _ in series):
-        return Updates(np.empty(0), np.empty((0, 4)))
-
-    def lag_s(at_s: np.ndarray) -> float:
-        return sum(float(np.median(np.nan_to_num(at_s - held((own, own), at_s), nan=GAP_S))) for own, _ in series)
-
-    times_s = min((times_s for times_s, _ in series), key=lag_s)
-    # Frames that share a timestamp are still separate updates.
-    values = np.column_stack([own if at_s is times_s else sampled((at_s, own), times_s) for at_s, own in series])
-    return Updates(times_s, values).where(~np.isnan(values).any(1))
+        frames = read_log(path, None if tap else keys, channel=channel, notice=notice)
+        for number, batch in enumerate(batches(tap(frames) if tap else frames, path.name)):
+            batch = batch._replace(times_s=clock.joined_s(batch.times_s, new_log=number == 0))
+            if wanted is not None:
+                batch = batch.where(np.isin(batch.keys, wanted))
+            seen, counts = (column.tolist() for column in np.unique(batch.keys, return_counts=True))
+            keys_by_log[path].update(seen)
+            frames_by_key.update(dict(zip(seen, counts)))
+            kept.append(thinned(batch))
+            full = sum(column.nbytes for part in kept for column in part) > MAX_BYTES
+            if (full or clock.now_s > stride * max_s) and clock.now_s > stride * STRETCH_S:
+                stride *= 2
+                kept = [part for part in map(thinned, kept) if len(part.keys)] or [Columns.of([])]
+            elif full:  # all in one stretch, so the clock stands still
+                kept.pop()
+    if stride > 1:
+        notice(f"The logs are long, so the wheels are fitted to {STRETCH_S:g} s in every {stride * STRETCH_S:g}.")
+    shifts_s = np.concatenate(clock.starts_s), np.concatenate(clock.shifts_s)
+    columns = Columns(*map(np.concatenate, zip(*kept)))
+    return Recording(logs, channel, columns, shifts_s, keys_by_log, frames_by_key, stride > 1)

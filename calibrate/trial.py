@@ -1,6 +1,6 @@
 """Forging the user's own driving offline, so that a clean verdict later means something."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,7 +9,9 @@ from ..bench.attacks.run import run_attacked, run_engine
 from ..bench.scoring.score import Score, score, score_alarm
 from ..edge.bundle import Bundle
 from ..edge.wheels.config import WheelConfig
-from .recording import Recording, Updates
+from .recording import Recording
+from .updates import Updates
+from .wheel_bundle import used_signals
 
 KINDS = ("additive", "drift", "majority", "small", "zero", "gain", "all-four", "freeze", "random")
 LENGTH_S = 60.0
@@ -55,8 +57,12 @@ def run_trial(bundle: Bundle, recording: Recording, clean: Updates) -> Trial | N
     begin_s, end_s = _liveliest_span(clean) if len(clean.times_s) else (0.0, 0.0)
     if end_s - begin_s < MIN_LENGTH_S:
         return None
-    frames = [frame for frame in recording.frames if begin_s <= frame[0] <= end_s]
-    attacks = plan_attacks(wheel_targets(WheelConfig.from_json(bundle.section("wheels"))), KINDS, begin_s, end_s)
+    bundle = replace(bundle, detectors={"wheels": bundle.section("wheels")})
+    config = WheelConfig.from_json(bundle.section("wheels"))
+    times_s, keys, *_ = recording.columns
+    used = np.isin(keys, [spec.key for spec in used_signals(config)])
+    frames = recording.frames(used & (begin_s <= times_s) & (times_s <= end_s))
+    attacks = plan_attacks(wheel_targets(config), KINDS, begin_s, end_s)
     unforged = run_engine(bundle, frames)
     run, truths = run_attacked(bundle, frames, attacks)
     by_kind = {

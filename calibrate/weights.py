@@ -7,7 +7,7 @@ import numpy as np
 from ..edge.wheels.config import CLASS_MASKS
 from ..edge.wheels.recovery import default_weights
 from .geometry import centred_kph
-from .recording import Updates
+from .updates import Updates
 
 MIN_SECONDS = 5.0
 MIRROR = (1, 0, 3, 2)

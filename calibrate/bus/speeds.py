@@ -8,8 +8,8 @@ from ...bench.series import Series, to_values
 from ...edge.bus.config import SpeedSignal
 from ...edge.bus.speeds import LAG_S, SHARE
 from ...firmware_interface.signals import SignalSpec
-from ..recording import Updates, sampled
 from ..reference import speed_ratio
+from ..updates import Updates, sampled
 
 LEAST_TOLERANCE_KPH = 4.0
 MOST_TOLERANCE_KPH = 10.0  # one that strays further is some other speed

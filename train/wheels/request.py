@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...bench.sim.drive import DBC_PATH
-from ...calibrate.recording import GAP_S, read_recording, wheel_updates
+from ...calibrate.recording import read_recording
+from ...calibrate.updates import GAP_S, wheel_updates
 from ...calibrate.wheel_bundle import Calibration, used_signals
 from ...calibrate.wheel_checks import forged_looking
 from ...edge.bundle import DEFAULT_LATENCY_BUDGET_US, SHIPPED_PATH, Bundle, check_destination, open_bundle, write_bundle

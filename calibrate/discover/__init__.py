@@ -1,0 +1,1 @@
+"""Finding a car's wheel speeds and motion sensors in its logs, with no DBC."""
