@@ -38,9 +38,8 @@ def scan(log, rules):
             odd += 1
             continue
         lengths, period = rules[can_id]
-        if message.dlc not in lengths:
-            odd += 1
-        elif period and can_id in last and not EARLY * period <= message.timestamp - last[can_id] <= LATE * period:
+        off_beat = period and can_id in last and not EARLY * period <= message.timestamp - last[can_id] <= LATE * period
+        if off_beat or message.dlc not in lengths:
             odd += 1
         last[can_id] = message.timestamp
     return frames, odd

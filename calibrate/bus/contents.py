@@ -18,7 +18,7 @@ STRIDE = 3  # an alarm takes five wrong frames, so a check of every third meets 
 _BITS_SET = np.array([byte.bit_count() for byte in range(256)], np.uint8)
 
 
-def _clustered(wrong: np.ndarray, within: int) -> bool:
+def clustered(wrong: np.ndarray, within: int) -> bool:
     """Whether wrong frames come close together. One by itself is a bus error."""
     return bool((np.diff(np.flatnonzero(wrong)) <= within).any())
 
@@ -143,7 +143,7 @@ class Contents:
         if self.checksum:
             sample = payloads[::STRIDE]
             wrong = {payload for payload in set(sample) if not self.checksum.fits(payload)}
-            if wrong and _clustered(np.array([payload in wrong for payload in sample]), 2):
+            if wrong and clustered(np.array([payload in wrong for payload in sample]), 2):
                 self.checksum = None
 
     def _search(self, payloads: Sequence[bytes]) -> None:

@@ -10,9 +10,10 @@ import numpy as np
 
 from ...edge.bus import protocols
 from ...edge.bus.config import BusConfig, MessageRule, SpeedSignal
+from ...edge.bus.silence import FAST_PERIOD_S, SHARE_AT_IGNITION
 from ...firmware_interface.errors import CanwardenError
 from ...firmware_interface.frames import Frame
-from .contents import Contents
+from .contents import Contents, clustered
 from .timing import Timing
 
 if TYPE_CHECKING:
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
 STRETCH_FRAMES = 100_000  # about a minute of a car's bus
 MOST_IDS = 4096
 HOLE_S = 2.0  # what a longer silence of the whole bus, or a step of the clock, counts as
-RUNNING_SHARE = 0.75  # of the usual frames a second; with fewer, the ignition is off or the bus is going to sleep
 LEAST_FRAMES = 10  # to know an id's lengths
 
 
@@ -32,12 +32,16 @@ class Evidence:
         self.earlier, self.timing, self.contents = earlier, Timing(earlier), Contents(earlier)
         self.lengths: Counter[int] = Counter()
         self.length = earlier.lengths[0] if earlier and earlier.lengths else None  # the one that `contents` is for
+        self.runs: set[int] = set()  # lengths that came in frames close together
         self.requests: set[bytes] = set()
         self.iso_tp_frames = self.iso_tp_starts = 0
 
     def add(self, key: int, times_s: np.ndarray, payloads: list[bytes], absences_s: np.ndarray) -> None:
         lengths = Counter(map(len, payloads))
         self.lengths += lengths
+        if len(lengths) > 1:
+            sizes = np.array(list(map(len, payloads)))
+            self.runs |= {length for length in lengths if clustered(sizes == length, 4)}
         period_s = self.timing.add(times_s, absences_s)
         if protocols.may_be_diagnostic(key):
             self._add_requests(key, payloads)
@@ -73,8 +77,8 @@ class Evidence:
         earlier, frames = self.earlier or MessageRule(), self.lengths.total()
         if not frames:
             return earlier
-        # A length that is very rare is a frame that a bus error cut short.
-        lengths = {length for length, count in self.lengths.items() if count > 2 or count > 0.01 * frames}
+        # A length that is rare and comes singly is a frame that a bus error cut short.
+        lengths = {length for length, count in self.lengths.items() if length in self.runs or count > 0.02 * frames}
         known = earlier.lengths if self.earlier else frames >= LEAST_FRAMES
         lengths = lengths | set(earlier.lengths) if known else set()
         timing: dict[str, Any] = self.timing.fields()
@@ -102,7 +106,7 @@ class BusLearner:
         self._names = {address: set(names) for address, names in self._config.address_names.items()}
         self._made = Counter({name: self._config.made.get(name, 0) for name in ("logs", "frames", "seconds")})
         self._heard: set[int] = set()  # in this log
-        self._usual_hz = 0.0
+        self._usually_going = 0.0
 
     @property
     def keys(self) -> frozenset[int]:
@@ -118,7 +122,7 @@ class BusLearner:
 
     def _stretches(self, frames: Iterator[Frame]) -> Iterator[list[Frame]]:
         self._made["logs"] += 1
-        self._heard, self._usual_hz = set(), 0.0
+        self._heard, self._usually_going = set(), 0.0
         stretch = list(islice(frames, STRETCH_FRAMES))
         while stretch:
             # A short end says little by itself, so it joins the stretch before it.
@@ -143,7 +147,7 @@ class BusLearner:
                 "with no fuzzing in them, of one bus"
             )
         self._heard |= places.keys()
-        idle_s = self._idle_seconds(times_s)
+        idle_s = self._idle_seconds((times_s[own] for own in places.values()), times_s[-1])
         for key in self._heard:
             own_s, payloads = times_s[places[key]], [frames[place][2] for place in places[key]]
             if protocols.is_j1939_service(key):
@@ -157,11 +161,15 @@ class BusLearner:
                 self._evidence[key] = Evidence(None)
             self._evidence[key].add(key, own_s, payloads, absences_s[~idle | (absences_s < 1)])
 
-    def _idle_seconds(self, times_s: np.ndarray) -> np.ndarray:
-        counts = np.bincount(times_s.astype(int))[:-1]
-        if len(counts):
-            self._usual_hz = max(self._usual_hz, float(np.quantile(counts, 0.9)))
-        return np.flatnonzero(counts < RUNNING_SHARE * self._usual_hz)
+    def _idle_seconds(self, times_by_key: Iterable[np.ndarray], end_s: float) -> np.ndarray:
+        """Those in which so many of the fast messages had stopped that the detector takes it for the ignition."""
+        seconds = int(end_s)
+        going = np.zeros(seconds)
+        for times_s in times_by_key:
+            going += np.bincount(times_s.astype(int), minlength=seconds)[:seconds] >= 1 / FAST_PERIOD_S
+        if seconds:
+            self._usually_going = max(self._usually_going, float(np.quantile(going, 0.9)))
+        return np.flatnonzero(going < (1 - SHARE_AT_IGNITION) * self._usually_going)
 
     def section(self, dbc: "Dbc | None" = None, speeds: Sequence[SpeedSignal] | None = None) -> dict[str, Any]:
         """With no `speeds`, the earlier ones stay."""

@@ -19,11 +19,22 @@ class Alarm:
         self._until_s = 0.0
         self._paid_until_s = float("-inf")
 
-    def sound(self, time_s: float, check: str, keys: Iterable[int], reason: str, signals: Sequence[str] = ()) -> None:
+    def sound(
+        self,
+        time_s: float,
+        check: str,
+        keys: Iterable[int],
+        reason: str,
+        signals: Sequence[str] = (),
+        period_s: float = 0,
+    ) -> None:
+        """`period_s` is how long it may take for the cause to show again."""
         if not self.active:
-            self._keys, self._checks, self.active = set(), {}, True
+            self._keys, self._checks, self.active, self._until_s = set(), {}, True, time_s
             self._paid_until_s = max(self._paid_until_s, time_s) + EPISODE_EVERY_S
-        self._until_s = max(time_s + HOLD_S, self._paid_until_s - EPISODE_RUN * EPISODE_EVERY_S)
+        self._until_s = max(
+            self._until_s, time_s + HOLD_S + period_s, self._paid_until_s - EPISODE_RUN * EPISODE_EVERY_S
+        )
         room = MOST_IDS - len(self._keys)
         new = [key for key in keys if key not in self._keys][:room] if room else []
         if new or signals or check not in self._checks:

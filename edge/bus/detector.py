@@ -12,7 +12,7 @@ from . import describe
 from .alarm import Alarm
 from .claims import Claims
 from .config import BusConfig, MessageRule
-from .message import MessageWatch
+from .message import Finding, MessageWatch
 from .silence import Silence
 from .speeds import Speeds
 from .strangers import Strangers
@@ -89,13 +89,13 @@ class BusDetector(Detector):
                 handlers[key](time_s, payload)
         self._now_s = time_s
 
-    def _suspect(self, time_s: float, message: MessageWatch, finding: tuple[str, str] | None) -> None:
+    def _suspect(self, time_s: float, message: MessageWatch, finding: Finding | None) -> None:
         if finding:
             check, reason = finding
             # Counters may stand, and checksums be blank, while control units start and stop.
             changing_state = self._silence.shutting_down or time_s < self._silence.waking_until_s
             if not (changing_state and check in ("counter", "checksum")):
-                self._alarm.sound(time_s, check, (message.key,), reason)
+                self._alarm.sound(time_s, check, (message.key,), reason, period_s=message.rule.period_s or 0)
         if message.garbled:
             recent = {key: at_s for key, at_s in self._garbled_s.items() if time_s - at_s < GARBLED_WITHIN_S}
             self._garbled_s = recent | {message.key: time_s}

@@ -1,6 +1,7 @@
 """The checks on one known id: its rate, length, counter and checksum."""
 
 from math import inf
+from typing import NamedTuple
 
 from ..frame_checks import RATE_SLACK, CountingRule, Strikes, frames_ahead
 from .config import MessageRule
@@ -12,7 +13,10 @@ MOST_PATIENCE_S, PATIENCE_FADES = 3.0, 0.15  # it grows while over this share of
 OVERWRITES = 4  # periods in a row
 GARBLED_BITS = 16  # half of random bits change, so this takes a payload of four bytes or more
 
-Finding = tuple[str, str]  # the check, and the reason
+
+class Finding(NamedTuple):
+    check: str
+    reason: str
 
 
 def changed_bits(before: bytes, after: bytes) -> int:
@@ -33,7 +37,6 @@ class MessageWatch:
         self._limit_s = RATE_SLACK / rule.most_hz if rule.most_hz else rule.period_s or 1e-9
         self._period_s = rule.period_s or self._limit_s
         self.most_gap_s = LATE_PERIODS * rule.period_s if rule.period_s else inf
-        self.length = -1
         # By the value of the counter's byte: the count in it, and the count that must follow.
         self.counter_byte, self.counts, self.next_counts = 0, b"", b""
         self._counting = None
@@ -47,7 +50,7 @@ class MessageWatch:
     def restart(self) -> None:
         self.last_s = self._examined_s = self._patient_at_s = self._overwritten_s = -inf
         self._off_beat, self._overwrites = b"", 0
-        self.payload = b""  # the latest of a right length
+        self.payload, self.length = b"", -1  # the latest of a right length
         self.least_gap_s = inf  # while it is, every frame is examined
         self.garbled = False  # the frame just examined came early, and is nothing like the one before
         self._ahead = self._patience_s = self._wrong_from_s = 0.0
@@ -78,12 +81,15 @@ class MessageWatch:
         self.garbled = False
         if len(payload) == self.length or not rule.lengths or len(payload) in rule.lengths:
             self.payload, self.length = payload, len(payload)
-            wrong = self._wrong_content(before, payload, gap_s)
-            if early and rule.most_changed_bits is not None and len(before) == len(payload):
+            wrong = self._wrong_content(before, payload, gap_s) if rule.counter or rule.checksum else None
+            if early and (wrong or not rule.counter) and rule.most_changed_bits is not None and payload != before:
                 self.garbled = changed_bits(before, payload) >= max(GARBLED_BITS, 1.25 * rule.most_changed_bits)
         else:
             expected = " or ".join(map(str, rule.lengths))
-            wrong, self.garbled = ("length", f"{self.label} has {len(payload)} bytes, expected {expected}"), early
+            wrong, self.garbled = (
+                Finding("length", f"{self.label} has {len(payload)} bytes, expected {expected}"),
+                early,
+            )
 
         if wrong and not strikes.count:
             self._wrong_from_s = time_s
@@ -92,9 +98,12 @@ class MessageWatch:
         if early and ahead > rule.burst_frames:
             self._ahead = rule.burst_frames
             usual = f"at most {rule.most_hz:.0f} a second" if rule.most_hz else f"one each {1000 * period_s:.4g} ms"
-            return "rate", f"{self.label} comes too often, {1000 * max(gap_s, 0):.3g} ms apart; expected {usual}"
-        if gap_s * RATE_SLACK < period_s > limit_s and self._overwritten(time_s, before, payload, calm_s > 0):
-            return "rate", f"each frame of {self.label} is followed by an added one, {payload.hex().upper()}"
+            return Finding(
+                "rate", f"{self.label} comes too often, {1000 * max(gap_s, 0):.3g} ms apart; expected {usual}"
+            )
+        off_beat = period_s > limit_s and gap_s * RATE_SLACK < period_s
+        if off_beat and self._overwritten(time_s, before, payload, calm_s > 0):
+            return Finding("rate", f"each frame of {self.label} is followed by an added one, {payload.hex().upper()}")
         if too_many and wrong and (wrong[0] != "counter" or time_s - self._wrong_from_s >= COUNTER_WAIT_S):
             return wrong
         return None
@@ -107,13 +116,10 @@ class MessageWatch:
         if payload == self._off_beat != before:
             on_beat = abs(time_s - self._overwritten_s - self._period_s) < 0.3 * self._period_s
             self._overwrites, self._overwritten_s = self._overwrites + 1 if on_beat else 1, time_s
-        elif after_one_on_time or payload == before:
+            return self._overwrites >= OVERWRITES
+        if after_one_on_time or payload == before:
             self._off_beat = payload
-        return (
-            self._overwrites >= OVERWRITES
-            and payload == self._off_beat
-            and time_s - self._overwritten_s < self._period_s
-        )
+        return False
 
     def _wrong_content(self, before: bytes, payload: bytes, gap_s: float) -> Finding | None:
         counter, checksum = self.rule.counter, self.rule.checksum
@@ -127,7 +133,11 @@ class MessageWatch:
                 and 0 <= count - counter.lowest < counter.modulus
                 and self._counting.broken(last, count, gap_s / self._period_s)
             ):
-                return "counter", f"{self.label} counts {count} after {last} in {counter.place}, expected {expected}"
+                return Finding(
+                    "counter", f"{self.label} counts {count} after {last} in {counter.place}, expected {expected}"
+                )
         if checksum and self.least_gap_s == inf and not checksum.fits(payload):
-            return "checksum", f"{checksum.place} of {self.label} is not the {checksum.kind} of {payload.hex().upper()}"
+            return Finding(
+                "checksum", f"{checksum.place} of {self.label} is not the {checksum.kind} of {payload.hex().upper()}"
+            )
         return None

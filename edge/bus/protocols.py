@@ -27,7 +27,7 @@ _READING = (0x01, 0x09, 0x19, 0x1A, 0x21, 0x22, 0x3E)
 USUAL_SERVICES = {*_READING, *CHANGING_SERVICES, *(service + 0x40 for service in (*_READING, *CHANGING_SERVICES)), 0x7F}
 DEFAULT_SESSIONS = (b"\x10\x01", b"\x10\x81")  # a tester's goodbye
 # Ids on which the first byte names the control unit and ISO-TP follows: BMW's tester and Toyota's body units.
-ADDRESSED_KEYS = (0x6F1, 0x750)
+ADDRESSED_KEYS = (0x6F1, 0x750, 0x758)
 
 # J1939 PDU formats
 ACKNOWLEDGE, REQUEST, TRANSPORT_DATA, TRANSPORT_CONTROL, ADDRESS_CLAIM = 0xE8, 0xEA, 0xEB, 0xEC, 0xEE

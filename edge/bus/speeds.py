@@ -50,4 +50,4 @@ class Speeds:
                 not (1 - SHARE) * low - signal.tolerance_kph <= kph <= (1 + SHARE) * high + signal.tolerance_kph
             ):
                 reason = f"{spec.name} says {kph:.1f} km/h, and the wheels say {abs(row[3]):.1f}"
-                self._alarm.sound(time_s, "speed", (spec.key,), reason, (spec.name,))
+                self._alarm.sound(time_s, "speed", (spec.key,), reason, (spec.name,), message.rule.period_s or 0)

@@ -4,12 +4,13 @@ from collections import deque
 from collections.abc import Callable
 from math import inf
 
-from ...firmware_interface.frames import key_text
+from ...firmware_interface.frames import key_text, pgn_key
 from ..frame_checks import RATE_SLACK, frames_ahead
 from .alarm import Alarm
 from .claims import Claims
 from .config import BusConfig
 from .protocols import (
+    REQUEST,
     TRANSPORT_DATA,
     changing_request,
     is_j1939_service,
@@ -52,6 +53,7 @@ class Strangers:
         self._newest: deque[int] = deque(maxlen=NEW_IDS)
         self._new_ahead, self._new_s = 0.0, -inf
         self._untold: dict[int, float] = {}
+        self._requested: deque[bytes] = deque(maxlen=32)  # J1939 PGNs
         self._claims.restart()
 
     def hear(self, time_s: float, key: int, payload: bytes, waking: bool) -> None:
@@ -64,7 +66,7 @@ class Strangers:
                 self._met = dict(sorted(self._met.items(), key=lambda item: item[1].last_s)[MOST_REMEMBERED // 2 :])
             stranger = self._met[entry] = Stranger()
         gap_s = time_s - stranger.last_s
-        if stranger.suspect and gap_s > SUSPECT_S and not limit:
+        if stranger.suspect and gap_s > SUSPECT_S and not limit and not self._was_requested(key):
             self._count_new(time_s, key, waking)
         most_hz, burst_frames = limit or (WAKING if waking else RARE)
         stranger.ahead = frames_ahead(max(stranger.ahead, 0), gap_s, RATE_SLACK / most_hz)
@@ -80,6 +82,8 @@ class Strangers:
         if is_j1939_service(key):
             if reason := self._claims.hear(time_s, key, payload, waking):
                 self._alarm.sound(time_s, "address_claim", (key,), reason)
+            if pdu_format(key) == REQUEST:
+                self._requested.append(payload[:3])
             return TRANSFER if pdu_format(key) == TRANSPORT_DATA else SERVICE
         if not may_be_diagnostic(key) or (message := iso_tp(key, payload)) is None:
             return None
@@ -90,6 +94,10 @@ class Strangers:
         if not (is_standard_diagnostic(key) or is_makers_diagnostic(key)):
             return None
         return SERVICE if length else TRANSFER
+
+    def _was_requested(self, key: int) -> bool:
+        """A truck's dongle asks for many PGNs that nobody sends unasked."""
+        return pgn_key(key) is not None and (key >> 8 & 0x3FFFF).to_bytes(3, "little") in self._requested
 
     def _allowed(self, key: int, start: bytes) -> bool:
         requests = self._config.allow_requests
