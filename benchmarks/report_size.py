@@ -13,8 +13,8 @@ from pathlib import Path
 from playwright.sync_api import sync_playwright
 
 from canwarden.bench.reports.rows import read_rows, redraw
+from canwarden.demo.drive import SECONDS, run_demo
 from canwarden.edge.trips import event_of
-from canwarden.scan.demo import SECONDS, run_demo
 
 MINUTES = (1, 60, 600)
 FLAGS = "--disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update"

@@ -6,12 +6,12 @@ from .options import PATH, claim_outputs, interpreter_option, overwrite_option
 
 
 @click.command("demo")
-@click.option("--out", type=PATH, default="canwarden-demo", help="Folder for the log, DBC, CSV, events and report.")
+@click.option("--out", type=PATH, default="canwarden-demo", help="Folder for the log, the bundle and the results.")
 @interpreter_option
 @overwrite_option
 def command(out: Path, interpreter: str | None, force: bool) -> None:
-    """Attack a simulated drive, and catch the lies with the shipped model."""
-    from ..scan.demo import FILES, run_demo
+    """Attack a simulated drive, and catch the forged wheel speeds and frames."""
+    from ..demo.drive import demo_paths, run_demo
 
-    claim_outputs([out / name for name in FILES], [], force)
+    claim_outputs(demo_paths(out), [], force)
     click.echo("\n".join(run_demo(out, interpreter).lines()))

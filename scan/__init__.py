@@ -1,1 +1,1 @@
-"""Running logs through the engine: `scan` and `demo`."""
+"""Running logs through the engine, for `scan`."""

@@ -1,9 +1,9 @@
 """Running one log through the engine, and writing what it says."""
 
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import ExitStack
-from itertools import takewhile
+from itertools import compress
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
 
@@ -14,7 +14,6 @@ from ..edge.engine import Engine
 from ..edge.events import Event
 from ..edge.outputs import Outputs, Write
 from ..firmware_interface.files import blaming, replacing
-from ..firmware_interface.frames import Frame
 from ..firmware_interface.logs.reader import STDIN, Stretch, read_stretches, table_dbc
 from .summary import Summary
 
@@ -66,47 +65,28 @@ class _Scan:
             self.report = drive.DriveReport(self.findings)
 
     def read(self, stretch: Stretch) -> None:
-        timeline, reached_s = self.timeline, stretch.reached_s
-        # Frames of other ids are parsed only where the wanted ones leave it open whether the bus went on.
-        if reached_s is None or not timeline.reach_steadily([*stretch.times_s, reached_s]):
-            traffic_s = stretch.traffic_s()
-            if traffic_s and timeline.first_s is None:
-                timeline.reach(traffic_s[0])
-            if not timeline.reach_steadily(traffic_s):
-                return self._read_closely(stretch.frames(), traffic_s)
-        if any(not each.keys or not each.keys.isdisjoint(stretch.keys) for each in self.unheard.values()):
-            self._hear(stretch.frames())
-        self.count_frames(stretch.times_s)
-        self.engine.feed_all(stretch.frames())
-        self.take_rows()
+        """The timeline follows frames of every id, to tell a message that stopped from a bus that slept."""
+        traffic_s, done, fed, places = stretch.traffic_s(), 0, 0, None
+        while done < len(traffic_s):
+            if self.timeline.steps_at(traffic_s[done]):
+                self.poll()  # an outage up to the step shows only on the old clock
+            taken = self.timeline.reach_until_step(traffic_s[done:])
+            if self.report:
+                self.report.add_frames(traffic_s[done : done + taken])
+            done, wanted = done + taken, len(stretch.keys)
+            if done < len(traffic_s):
+                places = stretch.wanted_places() if places is None else places
+                wanted = int(places.searchsorted(done))
+            self._feed(stretch.times_s[fed:wanted], stretch.keys[fed:wanted], stretch.payloads[fed:wanted])
+            fed = wanted
 
-    def _hear(self, frames: Iterable[Frame]) -> None:
-        for time_s, key, _ in frames:
-            for name in [name for name, each in self.unheard.items() if not each.keys or key in each.keys]:
+    def _feed(self, times_s: list[float], keys: list[int], payloads: list[bytes]) -> None:
+        for name, detector in list(self.unheard.items()):
+            if not detector.keys.isdisjoint(keys):
+                self.findings.heard(name, next(compress(times_s, map(detector.keys.__contains__, keys))))
                 del self.unheard[name]
-                self.findings.heard(name, time_s)
-            if not self.unheard:
-                break
-
-    def _read_closely(self, frames: Iterable[Frame], traffic_s: Iterable[float]) -> None:
-        """Follow the clock frame by frame, through holes and steps."""
-        traffic_s = iter(traffic_s)
-        for frame in frames:
-            for other_s in takewhile(frame[0].__ne__, traffic_s):
-                self._reach(other_s)
-            self._reach(frame[0])
-            self._hear([frame])
-            self.count_frames(frame[:1])
-            self.engine.feed(*frame)
-        for other_s in traffic_s:
-            self._reach(other_s)
+        self.engine.feed_all(zip(times_s, keys, payloads))
         self.take_rows()
-
-    def _reach(self, time_s: float) -> None:
-        if self.timeline.steps_at(time_s):
-            self.engine.poll(self.timeline.last_s)  # an outage up to the step shows only on the old clock
-            self.take_rows()
-        self.timeline.reach(time_s)
 
     def poll(self) -> None:
         """Other frames may have gone on after the watched ones stopped."""
@@ -120,10 +100,6 @@ class _Scan:
         self.engine.finish()
         self.take_rows()
         self.findings.finish()
-
-    def count_frames(self, times_s: Iterable[float]) -> None:
-        if self.report and self.engine.keys is None:  # otherwise most frames are never parsed
-            self.report.add_frames(times_s)
 
     def take_scores(self, time_s: float, detector: str, scores: Sequence[float]) -> None:
         self.outputs.scores(time_s, detector, scores)

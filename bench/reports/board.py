@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ...edge.scope import Scope
 from ...edge.trips import Trip, TripEpisode, scope_name, trip_folders
@@ -55,7 +55,7 @@ class Totals:
     """Of any number of trips."""
 
     trips: int = 0
-    health: Counter[str] = field(default_factory=Counter)  # the figures in TOTALS
+    health: Any = field(default_factory=Counter)  # the figures in TOTALS, which are floats
     episodes: Counter[str] = field(default_factory=Counter)  # by kind
     cut_off: int = 0  # alarms
     unknown_trips: int = 0  # that left no health line

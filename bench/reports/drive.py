@@ -80,10 +80,10 @@ class DriveReport:
         self._thinned = Thinned()
         self._frames: Counter[int] = Counter()  # by second of the axis
 
-    def add_frames(self, times_s: Iterable[float]) -> None:
+    def add_frames(self, times_s: np.ndarray) -> None:
         """The times of frames of every id, once the timeline has reached them."""
-        offset_s = self.findings.timeline.offset_s
-        self._frames.update([int(time_s + offset_s) for time_s in times_s])
+        seconds, counts = np.unique((times_s + self.findings.timeline.offset_s).astype(int), return_counts=True)
+        self._frames.update(dict(zip(seconds.tolist(), counts.tolist())))
 
     def add_rows(self, rows: Sequence[Row]) -> None:
         self.findings.add_rows(rows)
@@ -154,7 +154,7 @@ class DriveReport:
 
     def _lanes(self) -> list[tuple[str, list[tuple[float, float]]]]:
         """Alarms, by the first name that each gives. The wheels have their own lanes."""
-        lanes = defaultdict(list)
+        lanes: defaultdict[str, list[tuple[float, float]]] = defaultdict(list)
         for span in self.findings.spans:
             if span.start.kind == "attack" and span.start.detector != self.findings.gives_rows:
                 name = next(iter(suspects(span.end or span.start)), span.start.detector)

@@ -4,7 +4,6 @@ from bisect import bisect_right
 from operator import itemgetter
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 # A step back, or a leap beyond this, is taken for the clock being set (or a car parked), and takes no time on the axis.
 LEAP_S = 3600.0
@@ -43,16 +42,17 @@ class Timeline:
                 self.holes.append((self.end_s, time_s + self.offset_s))
             self.last_s, self.end_s = time_s, time_s + self.offset_s
 
-    def reach_steadily(self, times_s: ArrayLike) -> bool:
-        """Take these timestamps all at once and return True, if they go on from the last with no hole and no step."""
-        if self.first_s is None:
-            return False
-        latest_s = np.maximum.accumulate(times_s := np.append(self.last_s, times_s))
-        if np.diff(latest_s).max(initial=0) > HOLE_S or (latest_s - times_s).max() > DISORDER_S:
-            return False
-        self.last_s = float(latest_s[-1])
-        self.end_s = max(self.end_s, self.last_s + self.offset_s)
-        return True
+    def reach_until_step(self, times_s: np.ndarray) -> int:
+        """`reach` for many timestamps at once, up to the next step of the clock. Returns how many it took."""
+        self.reach(float(times_s[0]))
+        latest_s = np.maximum.accumulate(np.maximum(times_s, self.last_s))
+        intervals_s = times_s[1:] - latest_s[:-1]
+        steps = np.flatnonzero((intervals_s < -DISORDER_S) | (intervals_s > LEAP_S))
+        last = int(steps[0]) if len(steps) else len(intervals_s)
+        axis_s = latest_s + self.offset_s
+        self.holes += [(float(axis_s[at]), float(axis_s[at + 1])) for at in np.flatnonzero(intervals_s[:last] > HOLE_S)]
+        self.last_s, self.end_s = float(latest_s[last]), max(self.end_s, float(axis_s[last]))
+        return last + 1
 
     def locate(self, time_s: float) -> float:
         """The place of a time that has been reached. One from before the last step is put at the step."""

@@ -59,10 +59,17 @@ class Stretch(NamedTuple):
         """The time of the last frame, wanted or not."""
         return float(self.traffic.times_s[-1]) if len(self.traffic.times_s) else None
 
-    def traffic_s(self) -> list[float]:
+    def _on_channel(self, column: np.ndarray) -> np.ndarray:
+        channels = self.traffic.channels
+        return column[(channels == self.channel) | (channels == "")] if self.channel else column
+
+    def traffic_s(self) -> np.ndarray:
         """The times of the channel's frames, wanted or not, in the file's order."""
-        times_s, _, _, channels, _ = self.traffic
-        return (times_s[(channels == self.channel) | (channels == "")] if self.channel else times_s).tolist()
+        return self._on_channel(self.traffic.times_s)
+
+    def wanted_places(self) -> np.ndarray:
+        """Where the wanted frames stand among those."""
+        return np.flatnonzero(np.isin(self._on_channel(self.traffic.keys), self.keys))
 
 
 def read_log(

@@ -5,8 +5,10 @@ import re
 
 import can
 import pytest
+from report_pages import table
 
 from canwarden.bench.sim.drive import simulate_drive
+from canwarden.calibrate.bus.learner import BusLearner
 from canwarden.edge.bundle import SHIPPED_PATH, open_bundle, write_bundle
 from canwarden.edge.registry import DETECTORS
 from canwarden.firmware_interface.logs.reader import candump_line, write_log
@@ -108,6 +110,19 @@ def test_many_logs_are_summed(scan, bus, tmp_path):
     write_log(tmp_path / "logs" / "b.log", without(bus, 0, 8))
     seconds, output = scan("logs", exit_code=3)
     assert seconds == pytest.approx([16, 24], abs=0.1) and "Next: canwarden scan logs/b.log" in output
+
+
+def test_a_bundle_with_only_the_bus_detector_names_ids_and_plots_the_load(scan, bus, tmp_path):
+    (learner := BusLearner()).add_log(bus)
+    bundle = write_bundle(tmp_path / "bundle", {"bus": learner.section()}, {}, learner.keys).path
+    assert scan(bus, bundle=bundle)[0] == [12, 12]
+    flood = [(105 + tick / 1000, 0, bytes(8)) for tick in range(1000)]
+    output = scan(sorted(bus + flood), "--report", "page.html", bundle=bundle, exit_code=3)[1]
+    assert "1 alarm;" in output and "attack  id 000: " in output
+    page = (tmp_path / "page.html").read_text("utf-8")
+    figure = json.loads(re.search(r'application/json">(.*?)</script>', page)[1])
+    assert [row["Ids"] for row in table(page, "Events")] == ["000"] and figure["lanes"][0][0] == "id 000"
+    assert figure["load"]["y"][4:7] == pytest.approx([200, 1200, 200], abs=3)
 
 
 def test_each_detector_gets_its_own_figure(scan, bus, tmp_path, monkeypatch):

@@ -119,6 +119,17 @@ def test_clock_steps_are_closed_up():
     assert [size_s for _, size_s in timeline.steps] == pytest.approx([1.8e9, -1.8e9])
 
 
+@settings(max_examples=60, derandomize=True, deadline=None, database=None)
+@given(st.lists(st.sampled_from([0, 0.25, -0.25, -0.5, 1, 1.5, -3, 4000]), min_size=1, max_size=20), st.integers(1, 20))
+def test_the_timeline_is_the_same_one_by_one_and_many_at_once(intervals_s, at_once):
+    times_s, single, batched, done = np.cumsum(intervals_s, dtype=float), Timeline(), Timeline(), 0
+    for time_s in times_s:
+        single.reach(time_s)
+    while done < len(times_s):
+        done += batched.reach_until_step(times_s[done : done + at_once])
+    assert vars(single) == vars(batched)
+
+
 SPEEDS = st.none() | st.floats()
 TIMES = st.floats(-1e12, 1e12) | st.floats(0, 3)
 ROWS = st.tuples(TIMES, st.sampled_from(["ok", "attack", "stale"]), st.integers(0, 15), *[SPEEDS] * 7)

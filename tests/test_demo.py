@@ -1,13 +1,13 @@
 import csv
 import json
 import re
+import shutil
 
 import numpy as np
 import pytest
 
 from canwarden.bench.sim.drive import simulate_drive
-from canwarden.edge.bundle import SHIPPED_PATH
-from canwarden.scan import demo
+from canwarden.demo import drive as demo
 
 
 @pytest.fixture(scope="module")
@@ -23,6 +23,7 @@ def test_it_says_what_was_attacked_and_caught(first_run):
     assert caught == attacks == output.count(" ms\n") >= len(demo.KINDS)
     assert "False alarms: 0." in output
     assert all(kind in output for kind in demo.KINDS)
+    assert re.search(r"flood +id 000 +id 000", output) and re.search(r"diagnostics +id 7E0 +id 7E0", output)
     events = [json.loads(line) for line in (folder / "events.jsonl").read_text().splitlines()]
     assert sum(event["event"] == "start" for event in events) >= caught
     assert events[0]["reason"] in (folder / "report.html").read_text("utf-8")
@@ -43,7 +44,7 @@ def test_the_speed_error_is_that_of_the_csv(first_run):
 
 def test_its_log_scans_to_its_csv(canwarden, first_run, tmp_path):
     folder, _ = first_run
-    canwarden("scan", folder / "drive.log", "--bundle", SHIPPED_PATH, "--csv", tmp_path / "again.csv")
+    canwarden("scan", folder / "drive.log", "--bundle", folder / "car.bundle", "--csv", tmp_path / "again.csv")
     assert (tmp_path / "again.csv").read_bytes() == (folder / "drive.csv").read_bytes()
 
 
@@ -53,14 +54,13 @@ def test_a_second_run_gives_the_same_and_keeps_other_files(canwarden, first_run)
     assert (folder / "notes.txt").read_text() == "mine"
 
 
-@pytest.mark.parametrize("after_a_demo", [False, True])
-def test_a_users_file_of_the_same_name_is_never_replaced(canwarden, tmp_path, after_a_demo):
-    if after_a_demo:
-        canwarden("demo", "--out", tmp_path)
-    (tmp_path / "car.dbc").write_text("my car")
-    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    assert "car.dbc" in canwarden("demo", "--out", tmp_path, exit_code=1).output
-    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+@pytest.mark.parametrize("name", ["car.dbc", "car.bundle/manifest.json"])
+def test_a_file_that_the_user_has_changed_is_never_replaced(canwarden, first_run, tmp_path, name):
+    folder = shutil.copytree(first_run[0], tmp_path / "demo")
+    (folder / name).write_text("my car")
+    before = {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    assert name in canwarden("demo", "--out", folder, exit_code=1).output
+    assert {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()} == before
 
 
 def test_a_file_is_no_folder(canwarden, tmp_path):

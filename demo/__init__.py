@@ -1,0 +1,1 @@
+"""The `demo` verb, which joins the simulator, the learner and a scan."""
