@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
+from dataclasses import replace
 from datetime import datetime, timezone
 from functools import partial
 
@@ -160,29 +161,28 @@ def pcan_trace(head: str) -> LineFormat | None:
     )
 
 
-def _busmaster_seconds(ticks_per_s: int, text: str) -> float:
-    hours, minutes, seconds, ticks = text.split(":")
-    return int(hours) * 3600 + int(minutes) * 60 + int(seconds) + int(ticks) / ticks_per_s
-
-
 def busmaster(head: str) -> LineFormat | None:
     if not head.lstrip().startswith("***BUSMASTER"):
         return None
     decimal, relative = "***DEC***" in head, "***RELATIVE MODE***" in head
     clock = r"\d{1,5}:\d\d?:\d\d?:\d{1,4}"
     # BusMaster ends a time in four digits of 0.1 ms. SavvyCAN, writing the same format, ends it in milliseconds.
-    seconds = partial(_busmaster_seconds, 10_000 if re.search(r"^\d+:\d+:\d+:\d{4} ", head, re.MULTILINE) else 1000)
+    ticks = 10_000 if re.search(r"^\d+:\d+:\d+:\d{4} ", head, re.MULTILINE) else 1000
     number, base = (r"\d{1,10}", 10) if decimal else (f"0x{HEX}{{1,8}}", 16)
     data = _counted(_LENGTHS, _DECIMAL_BYTE if decimal else _BYTE)
-    return LineFormat(
-        frame=rf"(?P<time>{_NUMBER if relative else clock}) +[RT]x +(?P<channel>\d+) +"
+    form = LineFormat(
+        frame=rf"(?P<time>{clock}) +[RT]x +(?P<channel>\d+) +"
         rf"(?P<id>{number} +[sx])(?:-fd)? +{data} *",
         harmless=r"\*\*\*|.* [sx]r\s",
         key=lambda text: data_key(int(text[:-1], base), text[-1] == "x"),
         coding=_COUNTED_DECIMAL if decimal else _COUNTED_HEX,
-        clock=None if relative else seconds,
-        prepare=_running_total(clock, seconds) if relative else str,
+        ticks_per_s=ticks,
+        field_ticks=(3600 * ticks, 60 * ticks, ticks, 1),
     )
+    if not relative:
+        return form
+    summed = _running_total(clock, form.seconds)
+    return replace(form, frame=form.frame.replace(clock, _NUMBER), ticks_per_s=1, field_ticks=(), prepare=summed)
 
 
 def hcrl_text(head: str) -> LineFormat | None:

@@ -131,6 +131,10 @@ class LineParser:
         return np.fromiter((form.payload(data, size_text) for data in texts()), object, len(values))
 
     def _times_s(self, layout: _Layout, values: np.ndarray, texts: Callable[[], list[str]]) -> Any:
+        if self.form.field_ticks:
+            fields = zip(layout.fields["time"].split(":"), self.form.field_ticks)
+            weights = np.concatenate([ticks * 10.0 ** np.arange(len(field))[::-1] for field, ticks in fields])
+            return values[:, layout.time] @ weights / self.form.ticks_per_s
         if not self.form.clock and (plain := _PLAIN_NUMBER.fullmatch(layout.fields["time"])):
             whole = values[:, layout.time] @ 10.0 ** np.arange(len(layout.time))[::-1]
             if whole.max() < 2**53:  # then it is exact, and one division rounds as `float` would

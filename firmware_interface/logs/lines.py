@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
+from operator import mul
 from typing import NamedTuple
 
 from ..frames import EXTENDED_FLAG
@@ -38,6 +39,7 @@ class LineFormat:
     coding: Coding = PLAIN_HEX
     clock: Callable[[str], float] | None = None  # for a time that is not a plain number; may raise ValueError
     ticks_per_s: float = 1
+    field_ticks: tuple[int, ...] = ()  # for a time of whole numbers parted by colons, the ticks in one of each
     start_s: float = 0.0
     prepare: Callable[[str], str] = str  # rewrites the text first, line for line
     guesses: tuple[str, ...] = ()  # what the file left open and how it was settled, to tell the user
@@ -51,7 +53,11 @@ class LineFormat:
         return re.compile(rf"{self.harmless}|\s*$", re.ASCII).match
 
     def seconds(self, text: str) -> float:
-        return self.clock(text) if self.clock else self.start_s + float(text.replace(",", ".")) / self.ticks_per_s
+        if self.clock:
+            return self.clock(text)
+        if self.field_ticks:
+            return sum(map(mul, map(int, text.split(":")), self.field_ticks)) / self.ticks_per_s
+        return self.start_s + float(text.replace(",", ".")) / self.ticks_per_s
 
     def frame_key(self, id_text: str, extended: str | None) -> int:
         key = self.key(id_text)
