@@ -13,7 +13,8 @@ from ..edge.wheels.describe import wheel_entries
 from ..firmware_interface.dbc import Dbc, load_dbcs
 from ..firmware_interface.errors import CanwardenError, printable
 from ..firmware_interface.files import claimed, refuse_overwriting_inputs
-from ..firmware_interface.logs.reader import read_log
+from ..firmware_interface.logs.reader import read_log, table_dbc
+from ..firmware_interface.logs.signal_table import signal_name
 from . import trucks
 from .bus.learner import BusLearner
 from .bus.speeds import fit_speed_signals
@@ -135,10 +136,16 @@ def make_bundle(request: Request, notice: Notice) -> Iterator[str]:
     check_destination(out, request.force)
     refuse_overwriting_inputs([out / "wheels.dbc", out / PAGE], [*request.dbc_paths, *request.logs])
     model = open_model(request.model)
-    learner = BusLearner() if request.bus and request.logs else None
+    columns = table_dbc(request.logs[0]) if request.logs else None  # of decoded speeds, which show nothing of the bus
+    learner = BusLearner() if request.bus and request.logs and not columns else None
     tap = learner.tap if learner else None
     car = found = doubt = None
-    if request.dbc_paths:
+    if columns:
+        if request.dbc_paths:
+            notice(f"{request.logs[0]}: it holds decoded signals, so --dbc is not used")
+        names = request.wheels and list(map(signal_name, request.wheels))
+        car = _from_dbc(replace(request, wheels=names), columns, None, notice)
+    elif request.dbc_paths:
         car = _from_dbc(request, load_dbcs(request.dbc_paths, notice), tap, notice)
     else:
         try:
@@ -172,6 +179,8 @@ def add_logs(request: Request, notice: Notice) -> Iterator[str]:
     plain = Request(logs=request.logs, out=request.out, dbc_paths=request.dbc_paths, channel=request.channel)
     if not request.logs or replace(request, force=False) != plain:
         raise CanwardenError("--add takes logs, --out, and perhaps --dbc and --channel; for the rest, run init afresh")
+    for path in filter(table_dbc, request.logs):
+        raise CanwardenError(f"{path}: it holds decoded signals, and --add learns from frames; give a log of the bus")
     earlier = open_bundle(request.out)
     dbc = load_dbcs(request.dbc_paths, notice) if request.dbc_paths else None
     learner = BusLearner(earlier.detectors.get("bus"))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from ..firmware_interface.dbc import Dbc
 from ..firmware_interface.errors import CanwardenError
 from ..firmware_interface.logs.reader import NotALog
-from ..firmware_interface.logs.signal_table import identifier, named_column
+from ..firmware_interface.logs.signal_table import identifier, signal_name
 from ..firmware_interface.signals import SignalSpec
 from ..firmware_interface.units import kph_per_unit, unit_name
 from ..firmware_interface.wheel_names import Wheels, own_name, wheel_candidates
@@ -72,7 +72,7 @@ def bundle_for_table(
     # A column that is named after a wheel's offset from its axle holds only that offset.
     own = [None if spec.relative else _column_of(table, spec) for spec in config.wheels]
     if names:
-        wheels = tuple(table.find(identifier(named_column(str(name)).name)) for name in names)
+        wheels = tuple(table.find(signal_name(str(name))) for name in names)
     else:
         wheels = tuple(filter(None, own)) if all(own) else _find_wheels(table, option)
     if len(set(wheels)) != 4 or len(wheels) != 4:

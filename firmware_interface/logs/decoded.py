@@ -29,7 +29,9 @@ _ROWS_PER_BLOCK = 4000
 _SAMPLE_ROWS = 400
 _WORDS = {"true": 1.0, "false": 0.0} | dict.fromkeys(("", "nan", "na", "n/a", "#n/a", "null", "none"), math.nan)
 _IS_NUMBER = re.compile(r"[-+]?[\d.,]+(?:[eE][-+]?\d+)?").fullmatch
-_IS_TIME, _IS_CLOCK = re.compile(NUMBER).fullmatch, re.compile(CLOCK).fullmatch
+# numpy and MATLAB write exponents. If that has rounded the times, the check of the clock refuses them.
+_IS_TIME = re.compile(rf"(?:{NUMBER})(?:[eE][-+]?\d\d?)?").fullmatch
+_IS_CLOCK = re.compile(CLOCK).fullmatch
 
 
 def _names_signals(header: list[str]) -> bool:

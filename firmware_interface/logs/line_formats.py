@@ -201,7 +201,8 @@ def python_can_text(head: str) -> LineFormat | None:
         return None
     return LineFormat(
         frame=rf"Timestamp: +(?P<time>{_NUMBER}) +ID: +(?P<id>{HEX}{{1,8}}) +(?:S|(?P<extended>X)) +(?:[RT]x +)?"
-        rf"(?:F +)?(?:BS +)?(?:EI +)?DLC?: +{_counted(_LENGTHS)}(?: +'\w*')?(?: +Channel: (?P<channel>\S.*?))? *",
+        rf"(?:F +)?(?:BS +)?(?:EI +)?DLC?: +{_counted(_LENGTHS)}(?: +'\w*')?"
+        r"(?: +Channel: (?P<channel>\S+(?: \S+)*))? *",
         harmless=r"Connected to|Can Logger|Timestamp: +\S+ +ID: +\w+ +[SX] +(?:[RT]x +)?[ER] ",
         key=lambda text: data_key(int(text, 16)),
         coding=_COUNTED_HEX,

@@ -24,6 +24,7 @@ from ..wheel_names import corner_sets
 from .blocks import Block, Keys
 
 MAX_COLUMNS = 10_000
+_WHEELS, _CORNERS = "TABLE_WHEEL_SPEEDS", "TABLE_CORNERS"  # names of messages; a lone set of four is the wheels
 _STEP = 1e-5  # of a 32-bit field, which then holds about ±21,000
 _NO_READING = 2**31 - 1
 _FIRST_ID = 0x1E00_0000  # no J1939 message lies from here on
@@ -47,6 +48,11 @@ def named_column(header: str, unit: str = "") -> Column:
 def identifier(name: str) -> str:
     """A column's name as a DBC may hold it."""
     return re.sub(r"^(?=\d|$)", "_", re.sub(r"\W+", "_", name, flags=re.ASCII).strip("_"))
+
+
+def signal_name(header: str) -> str:
+    """What the column with this header is called in the table's DBC. A full MESSAGE.SIGNAL stays as it is."""
+    return header if re.match(rf"(?:{_WHEELS}|{_CORNERS})\w*\.", header) else identifier(named_column(header).name)
 
 
 def _identifiers(columns: Sequence[Column]) -> list[str]:
@@ -96,7 +102,7 @@ class SignalTable:
             while key in self._messages:
                 key += 1
             self._messages[key] = places
-            name = ("WHEEL_SPEEDS" if len(fours) == 1 else "CORNERS") if places[0] in homes else signals[0][0]
+            name = (_WHEELS if len(fours) == 1 else _CORNERS) if places[0] in homes else signals[0][0]
             messages.append(_message(name, key ^ EXTENDED_FLAG, signals))
         self.dbc = dbc_of(path, messages)
 

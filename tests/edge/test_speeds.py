@@ -8,7 +8,8 @@ import pytest
 from wheel_tools import cruise, wheel_frames
 
 from canwarden import CanwardenError, Monitor, scan_speeds
-from canwarden.edge.bundle import SHIPPED_PATH
+from canwarden.bench.sim.drive import simulate_drive
+from canwarden.edge.bundle import SHIPPED_PATH, open_bundle
 
 WHEELS = ("fl", "fr", "rl", "rr")
 
@@ -114,7 +115,7 @@ def test_a_decoded_mf4_gives_the_same(scan, drive, expected, tmp_path):
             lambda text: text + "9,1,#VALUE!,1,1\n",
             ":402: '#VALUE!' is not a number",
         ),
-        ("time,fl_kph,fr_kph,rl_kph,rr_kph", lambda text: text + "1.7E+09,1,1,1,1\n", ":402: .* is not a time"),
+        ("time,fl_kph,fr_kph,rl_kph,rr_kph", lambda text: text + "about 9,1,1,1,1\n", ":402: .* is not a time"),
     ],
 )
 def test_a_table_that_is_in_doubt_is_refused(scan, drive, header, change, cause):
@@ -133,3 +134,22 @@ def test_arrays_that_are_in_doubt_are_refused(drive):
     ]:
         with pytest.raises(CanwardenError, match=cause):
             scan_speeds(speeds, **options)
+
+
+def test_init_calibrates_on_a_table_and_its_context_is_then_used(canwarden, tmp_path):
+    drive = simulate_drive(1, 40, "town")
+    steps = np.ones(25) / 25
+    yaw = np.convolve(drive.wheels_kph[:, 3] - drive.wheels_kph[:, 2], steps, "same") * 10
+    columns = {f"{wheel} [m/s]": kph / 3.6 for wheel, kph in zip(WHEELS, drive.wheels_kph.T)} | {"YawRate": yaw}
+    path, bundle = tmp_path / "town.csv", tmp_path / "bundle"
+    np.savetxt(
+        path, np.column_stack([drive.times_s, *columns.values()]), delimiter=",", header=f"t,{','.join(columns)}"
+    )
+    canwarden("init", path, "--out", bundle)
+    ((detector, section),) = open_bundle(bundle).detectors.items()
+    assert (detector, section["kph_per_unit"], list(section["context"])) == ("wheels", 3.6, ["yaw"])
+    for left_out in ("", "YawRate"):
+        notices, given = [], {name: values[:600] for name, values in columns.items() if name != left_out}
+        result = scan_speeds(given, bundle, time=drive.times_s[:600], on_notice=notices.append)
+        assert result["speed_kph"][-1] == pytest.approx(drive.wheels_kph[599].mean(), abs=1)
+        assert ["YawRate" in notice for notice in notices] == [True] * bool(left_out)
