@@ -7,7 +7,7 @@ import shlex
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from tqdm import tqdm
 
@@ -17,16 +17,21 @@ from ..edge.engine import Engine
 from ..edge.self_check import open_model
 from ..firmware_interface.errors import CanwardenError
 from ..firmware_interface.files import refuse_overwriting_inputs
+from ..forward.settings import Forwarding
 from .catalog import Board
 from .channels import Channel
 from .chores import MAX_COPY_BYTES
 from .first_boot import BOOKWORM_PYTHON, TRIXIE_PYTHON, first_boot_files, read_text, recognise
-from .installer import PAYLOAD_FOLDER, RESULTS_FOLDER, with_overlays
+from .installer import PAYLOAD_FOLDER, RESULTS_FOLDER, SECRETS_FOLDER, with_overlays
 from .payload import SUBFOLDERS, build_payload
 from .volumes import Folder, Image, Volume
 
 JETPACK_6_PYTHON = "3.10"
 CLUSTER_BYTES = 32 * 1024  # the most that FAT wastes on a file
+
+
+def _is_secret(name: str) -> bool:
+    return PurePosixPath(name).parent.name == SECRETS_FOLDER
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -42,7 +47,8 @@ class Plan:
         """One line for each file, and for a boot file the lines that change."""
         for name, content in self.writes.items():
             old = self.volume.read(name)
-            yield f"{'add' if old is None else 'change'} {name} ({len(content):,} bytes)"
+            size = "secret" if _is_secret(name) else f"{len(content):,} bytes"
+            yield f"{'add' if old is None else 'change'} {name} ({size})"
             if name in self.boot_files:
                 before, after = (text.decode(errors="replace").splitlines() for text in (old or b"", content))
                 # The owner's passwords stay off the screen: no context, and of user-data only our own lines.
@@ -55,7 +61,7 @@ class Plan:
         total = sum(map(len, self.writes.values()))
         with tqdm(total=total, desc="Writing", unit="B", unit_scale=True, disable=None, leave=False) as progress:
             for name, content in self.writes.items():
-                self.volume.write(name, content)
+                self.volume.write(name, content, private=_is_secret(name))
                 progress.update(len(content))
         for name in self.removals:
             self.volume.remove(name)
@@ -103,11 +109,15 @@ def plan_flash(
     pythons: Sequence[str] = (),
     first_boot: str | None = None,
     max_disk_mb: int,
+    vehicle: str | None = None,
+    forwarding: Forwarding | None = None,
     notice: Callable[[str], object],
 ) -> Plan:
     """What must change on the target. Raises, having written nothing there, if it cannot be done."""
     if not all(re.fullmatch(r"3\.[1-9][0-9]", python) for python in pythons):
         raise CanwardenError("--python: canwarden needs Python 3.10 or newer; give the board's version, such as 3.11")
+    if forwarding and forwarding.servers and not vehicle:
+        raise CanwardenError("boards often share a host name, so a server could not tell them apart; give --vehicle")
     installer = installer or board.kind != "pi-hat"
     volume = _open_target(target, board, installer)
     prefix = "" if installer else f"{PAYLOAD_FOLDER}/"
@@ -142,7 +152,7 @@ def plan_flash(
         open_model(bundle, detector, None, steps=None)
     cpu, pythons = cpu or usual_cpu, sorted(set(pythons or usual_pythons))
 
-    payload = build_payload(board, channels, bundle, cpu, pythons, max_disk_mb, notice)
+    payload = build_payload(board, channels, bundle, cpu, pythons, max_disk_mb, notice, vehicle, forwarding)
     wanted = {prefix + name: content for name, content in payload.items()}
     wanted |= {name: text.encode(errors="surrogateescape") for name, text in boot_texts.items()}
     writes = {name: content for name, content in wanted.items() if volume.read(name) != content}
@@ -156,11 +166,17 @@ def plan_flash(
     summary = (
         f"{target}: {what} for {board.title}; {size_mb:.0f} MB, with wheels for Python {' and '.join(pythons)} on {cpu}"
     )
+    details = [*map(str, channels), *(f"forwards to {server}" for server in (forwarding.servers if forwarding else ()))]
+    if forwarding and forwarding.metrics:
+        details.append(f"serves metrics on {forwarding.metrics}")
+    if forwarding and forwarding.credentials.files:
+        next_step += f"\n{target} holds credentials, which the install moves off it. Keep it safe until then"
+        next_step += "." if target.is_dir() and not installer else ", and delete this copy once the board has its own."
     return Plan(
         volume=volume,
         writes=writes,
         removals=sorted(name for name in present if name.lower() not in map(str.lower, wanted)),
         boot_files=tuple(boot_texts),
-        summary="\n  ".join([summary, *map(str, channels)]),
+        summary="\n  ".join([summary, *details]),
         next_step=next_step,
     )

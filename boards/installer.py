@@ -27,6 +27,7 @@ HOME_PATH, STATE_PATH = "/opt/canwarden", "/var/lib/canwarden"
 CURRENT_PATH = f"{HOME_PATH}/current"
 PROGRAM_PATH = f"{CURRENT_PATH}/venv/bin/canwarden"
 MANIFEST = "install.json"
+SECRETS_FOLDER, SECRETS_PATH = "secrets", "/etc/canwarden"  # in the payload, and where they move to
 SETUP_UNIT = "canwarden-setup.service"
 UNITS_FOLDER = "etc/systemd/system"
 RULES_FILE, USER_FILE, SYSCTL_FILE = "80-canwarden.rules", "canwarden.conf", "10-canwarden.conf"
@@ -105,6 +106,54 @@ def _run(*command: object) -> None:
         raise Refused(lines[-1].removeprefix("Error: "))
 
 
+class Secrets:
+    """Passwords and keys leave the payload, which any laptop reads, for a folder that only root can open.
+
+    They wait there until their release takes over, so that a failed update leaves the old one its own.
+    """
+
+    def __init__(self, payload: Path, root: Path) -> None:
+        self.source, self.folder = payload / SECRETS_FOLDER, root / SECRETS_PATH[1:]
+        self.waiting = self.folder / "waiting"
+
+    @property
+    def offered(self) -> list[Path]:
+        return sorted(self.source.glob("[!.]*"))
+
+    def take(self) -> None:
+        for path in self.offered:
+            self.folder.mkdir(parents=True, exist_ok=True)
+            self.folder.chmod(0o700)
+            write_if_changed(self.waiting / path.name, path.read_bytes())
+            (self.waiting / path.name).chmod(0o600)
+            os.sync()
+            try:
+                path.replace(path.with_name(f".{path.name}"))  # or a power cut could leave zeros that pass for it
+            except OSError as error:
+                print(f"Warning: cannot remove {path} ({error.strerror}); remove it yourself", file=sys.stderr)
+        for path in self.source.glob(".*"):
+            os.sync()
+            with path.open("r+b") as file:  # removing a file leaves its bytes on the card
+                file.write(bytes(path.stat().st_size))
+                file.flush()
+                os.fsync(file.fileno())
+            path.unlink()
+            os.sync()
+
+    def check(self, names: list[str]) -> None:
+        for name in names:
+            if not (self.waiting / name).is_file() and not (self.folder / name).is_file():
+                raise Refused(f"{self.source / name}: an earlier install has taken it; run canwarden flash again")
+
+    def keep(self, names: list[str]) -> None:
+        """Put those that wait to use, and remove any that are not named."""
+        for path in list(self.waiting.glob("*")):
+            path.replace(self.folder / path.name)
+        for path in list(self.folder.glob("*_file")):
+            if path.name not in names:
+                path.unlink()
+
+
 class Installer:
     def __init__(self, payload: Path, root: Path) -> None:
         self.payload, self.root = payload, root
@@ -113,6 +162,7 @@ class Installer:
         self.on_card = payload == (self.boot / PAYLOAD_FOLDER).resolve()
         self.manifest: dict[str, Any] = json.loads((payload / MANIFEST).read_bytes())
         self.release = _digest((payload / MANIFEST).read_bytes())[:12]
+        self.secrets = Secrets(payload, root)
 
     @property
     def keeps_another(self) -> bool:
@@ -169,6 +219,7 @@ class Installer:
             )
         if self.manifest["config_lines"] and not (self.boot / "config.txt").is_file():
             raise Refused(f"{self.boot}/config.txt is missing; {self.manifest['board']} needs a Raspberry Pi")
+        self.secrets.check(self.manifest["secrets"])
         return self.manifest["wheels"][python]
 
     def _environment(self, wheels: list[str]) -> Path:
@@ -216,6 +267,8 @@ class Installer:
     def install_once(self) -> str | None:
         """For each boot. A card's release is tried once, so it never undoes a later update from a folder."""
         tried = self.home / "tried"
+        if self.secrets.offered:  # they are no part of the release's hash, from which a password could be guessed
+            tried.unlink(missing_ok=True)
         if tried.is_file() and tried.read_text() == self.release:
             return None
         try:
@@ -227,6 +280,7 @@ class Installer:
         return message
 
     def install(self) -> str:
+        self.secrets.take()
         wheels = self._check()
         names = [Path(name).name for name in self.manifest["files"] if name.startswith("system/")]
         if self.on_card and SETUP_UNIT in names:
@@ -239,6 +293,7 @@ class Installer:
         except BaseException:
             self._prune()
             raise
+        self.secrets.keep(self.manifest["secrets"])
         placed = [path for name in names for path in self._place(name)]
         self._remove(path for path in self._system_files() if path not in placed)
         _link(self.root / COMMAND_LINK, PROGRAM_PATH)
@@ -260,6 +315,7 @@ class Installer:
         self._remove(self._system_files())
         self._tell_systemd("daemon-reload")
         self._set_overlays([])
+        self.secrets.keep([])
         if (self.root / COMMAND_LINK).is_symlink() and os.readlink(self.root / COMMAND_LINK) == PROGRAM_PATH:
             (self.root / COMMAND_LINK).unlink()
         shutil.rmtree(self.home)

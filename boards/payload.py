@@ -7,13 +7,15 @@ from pathlib import Path
 
 from ..edge import bundle as bundles
 from ..firmware_interface.links.state import TIMING
+from ..forward.settings import Forwarding, read_credential
 from . import installer
 from .catalog import Board
 from .channels import Channel, with_role
 from .units import DATA_PATH, system_files, units_to_start
 from .wheelhouse import dependency_wheels, own_wheel
 
-SUBFOLDERS = ("bundle", "system", "wheels")  # wholly ours: what an earlier flash left in them is removed
+# Wholly ours: what an earlier flash left in them is removed.
+SUBFOLDERS = ("bundle", "system", "wheels", installer.SECRETS_FOLDER)
 
 
 def build_payload(
@@ -24,6 +26,8 @@ def build_payload(
     pythons: Sequence[str],
     max_disk_mb: int,
     notice: Callable[[str], object],
+    vehicle: str | None = None,
+    forwarding: Forwarding | None = None,
 ) -> dict[str, bytes]:
     """Each file by its path in the folder. The installer comes first, and the manifest of hashes last."""
     own_name, own_content = own_wheel()
@@ -36,7 +40,8 @@ def build_payload(
         wheels[python] = [f"wheels/{own_name}", *paths]
     files |= {f"bundle/{n}": content for n, content in bundle.files.items() if not n.endswith(bundles.WEIGHTS_SUFFIX)}
     files[f"bundle/{bundles.MANIFEST}"] = (bundle.path / bundles.MANIFEST).read_bytes()
-    system = system_files(board, channels, max_disk_mb)
+    system = system_files(board, channels, max_disk_mb, vehicle, forwarding)
+    secrets = forwarding.credentials.files if forwarding else {}
     files |= {f"system/{name}": text.encode() for name, text in system.items()}
     (watched,) = with_role(channels, "watch")
     manifest = {
@@ -47,6 +52,8 @@ def build_payload(
         "start": units_to_start(system),
         "cpu": cpu,
         "wheels": wheels,
+        "secrets": list(secrets),
         "files": {name: hashlib.sha256(content).hexdigest() for name, content in files.items()},
     }
+    files |= {f"{installer.SECRETS_FOLDER}/{name}": read_credential(path) for name, path in secrets.items()}
     return files | {installer.MANIFEST: json.dumps(manifest, indent=1).encode() + b"\n"}

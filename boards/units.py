@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ..firmware_interface.links.socketcan import QUEUE_BYTES
+from ..forward.settings import Forwarding, option_of
 from .catalog import Board
 from .channels import Channel, with_role
 from .installer import (
@@ -13,6 +14,7 @@ from .installer import (
     PROGRAM_PATH,
     RESULTS_FOLDER,
     RULES_FILE,
+    SECRETS_PATH,
     SETUP_UNIT,
     STATE_PATH,
     SYSCTL_FILE,
@@ -21,6 +23,7 @@ from .installer import (
 
 DATA_PATH = Path(__file__).parent / "data"
 MONITOR_UNIT, PINS_UNIT = "canwarden.service", "canwarden-pins.service"
+FORWARD_UNIT, FORWARD_USER = "canwarden-forward.service", "canwarden-forward"
 TRIPS_PATH, SUMMARY_PATH, RECORDINGS_PATH = (f"{STATE_PATH}/{name}" for name in ("trips", "summary", "recordings"))
 CHORES = f"{CURRENT_PATH}/venv/bin/python -I -m canwarden.boards.chores"
 
@@ -28,6 +31,11 @@ SANDBOX = (DATA_PATH / "sandbox.conf").read_text().splitlines()
 UNPRIVILEGED = [
     *("User=canwarden", "StateDirectory=canwarden canwarden/summary", "Environment=OPENBLAS_NUM_THREADS=1"),
     *("CapabilityBoundingSet=", "RemoveIPC=yes", *SANDBOX),
+]
+# The forwarder has what the monitor lacks, IP, and lacks what the monitor has: CAN, and the right to write the trips.
+NETWORKED = [
+    *(line for line in SANDBOX if not line.startswith(("RestrictAddressFamilies=", "IPAddressDeny="))),
+    "RestrictAddressFamilies=AF_INET AF_INET6 AF_UNIX",
 ]
 # In a car there is nobody to start it again, so it never gives up.
 NO_START_LIMIT = "StartLimitIntervalSec=0"
@@ -50,15 +58,35 @@ def link_unit(channel: Channel) -> str:
     return f"canwarden-link-{channel.name}.service"
 
 
-def _monitor(channels: Sequence[Channel], max_disk_mb: int) -> str:
+def _monitor(channels: Sequence[Channel], max_disk_mb: int, vehicle: str | None) -> str:
     (watched,), published = with_role(channels, "watch"), with_role(channels, "publish")
     command = [f"{PROGRAM_PATH} run --bundle {CURRENT_PATH}/bundle --interface socketcan --channel {watched.name}"]
     command += [f"--out {TRIPS_PATH} --max-disk-mb {max_disk_mb} --summary-dir {SUMMARY_PATH}"]
     command += ["--ack"] * watched.ack + [f"--publish {channel.name}" for channel in published]
     command += ["--allow-watched-bus"] * (watched in published)
+    command += [f"--vehicle {vehicle}"] if vehicle else []
     links = dict.fromkeys(map(link_unit, (watched, *published)))
     service = [f"ExecStart={' '.join(command)}", *LOOP, "Nice=-5", *UNPRIVILEGED]
     return _unit(f"watch {watched.name}", [*_after(*links), NO_START_LIMIT], Service=service, Install=AT_BOOT)
+
+
+def _forwarder(forwarding: Forwarding, vehicle: str | None) -> str:
+    # These hold no space, quote or dollar, but a URL may hold systemd's %.
+    values = {name: server.url for name in ("syslog", "mqtt") if (server := getattr(forwarding, name))}
+    values |= {"metrics": forwarding.metrics, "vehicle": vehicle}
+    command = [f"{PROGRAM_PATH} forward {TRIPS_PATH} --state /var/lib/{FORWARD_USER}"]
+    command += [f"--{name} {value}".replace("%", "%%") for name, value in values.items() if value]
+    # systemd gives the unit a copy of each that no other user can read.
+    secrets = forwarding.credentials.files
+    command += [f"{option_of(name)} ${{CREDENTIALS_DIRECTORY}}/{name}" for name in secrets]
+    service = [
+        *(f"ExecStart={' '.join(command)}", "Type=notify", "Restart=always", "RestartSec=2"),
+        *(f"LoadCredential={name}:{SECRETS_PATH}/{name}" for name in secrets),
+        *("Nice=10", "IOSchedulingPriority=7", "MemoryMax=256M"),
+        *(f"User={FORWARD_USER}", f"StateDirectory={FORWARD_USER}", "CapabilityBoundingSet=", "RemoveIPC=yes"),
+        *NETWORKED,
+    ]
+    return _unit("send events and health on", [NO_START_LIMIT], Service=service, Install=AT_BOOT)
 
 
 def _recorder(channel: Channel, max_disk_mb: int) -> str:
@@ -141,15 +169,24 @@ def _boot_partition_units() -> dict[str, str]:
     }
 
 
-def system_files(board: Board, channels: Sequence[Channel], max_disk_mb: int) -> dict[str, str]:
+def system_files(
+    board: Board,
+    channels: Sequence[Channel],
+    max_disk_mb: int,
+    vehicle: str | None = None,
+    forwarding: Forwarding | None = None,
+) -> dict[str, str]:
     """Each file's content by its name."""
-    files = {MONITOR_UNIT: _monitor(channels, max_disk_mb), **_diagnosis_units()}
+    files = {MONITOR_UNIT: _monitor(channels, max_disk_mb, vehicle), **_diagnosis_units()}
     files |= {link_unit(channel): _link(board, channel) for channel in channels}
     files |= {f"canwarden-record-{c.name}.service": _recorder(c, max_disk_mb) for c in with_role(channels, "record")}
     files |= {PINS_UNIT: _pins(board)} if board.pin_registers else {}
     files |= _boot_partition_units() if board.kind == "pi-hat" else {}
     files[RULES_FILE] = _rules(board, channels)
     files[USER_FILE] = f'u canwarden - "canwarden monitor" {STATE_PATH}\n'
+    if forwarding:
+        files[FORWARD_UNIT] = _forwarder(forwarding, vehicle)
+        files[USER_FILE] += f'u {FORWARD_USER} - "canwarden forwarder" /var/lib/{FORWARD_USER}\n'
     # Without privilege, the usual limit queues a tenth of a second of a full bus, and a card can stall for longer.
     files[SYSCTL_FILE] = f"net.core.rmem_max = {QUEUE_BYTES}\n"
     return files

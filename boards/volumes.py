@@ -24,7 +24,7 @@ class Volume(Protocol):
         """The files directly in a folder, which need not exist."""
 
     def read(self, name: str) -> bytes | None: ...
-    def write(self, name: str, content: bytes) -> None: ...
+    def write(self, name: str, content: bytes, private: bool = False) -> None: ...
     def remove(self, name: str) -> None: ...
     def free_bytes(self) -> int: ...
 
@@ -46,12 +46,14 @@ class Folder:
         path = self._inside(name)
         return path.read_bytes() if path.exists() else None
 
-    def write(self, name: str, content: bytes) -> None:
+    def write(self, name: str, content: bytes, private: bool = False) -> None:
         path = self._inside(name)
         path.parent.mkdir(parents=True, exist_ok=True)
         with replacing(path, "wb") as file:
             with suppress(PermissionError):  # FAT has no modes
-                if path.exists():
+                if private:
+                    os.chmod(file.name, 0o600)
+                elif path.exists():
                     shutil.copymode(path, file.name)
                 elif name.endswith(".sh"):
                     os.chmod(file.name, 0o755)
@@ -109,7 +111,7 @@ class Image:
     def read(self, name: str) -> bytes | None:
         return self._mtool("mtype", f"::/{name}") if name.lower() in self._entries else None
 
-    def write(self, name: str, content: bytes) -> None:
+    def write(self, name: str, content: bytes, private: bool = False) -> None:
         for folder in list(PurePosixPath(name).parents)[-2::-1]:
             if f"{folder}/" not in self._entries:
                 self._mtool("mmd", f"::/{folder}")

@@ -3,6 +3,7 @@ from typing import Any
 
 import click
 
+from .forward_options import forwarding_options, vehicle_option
 from .link_options import data_sample_point_option, sample_point_option
 from .options import PATH, bundle_option, notice
 
@@ -33,6 +34,8 @@ from .options import PATH, bundle_option, notice
     help="What starts the install.  [default: by the card]",
 )
 @click.option("--max-disk-mb", type=click.IntRange(min=10), default=2000, help="Cap on trips, and on each recording.")
+@vehicle_option("A name for this vehicle, written into its events. --syslog and --mqtt need it.")
+@forwarding_options
 @click.option("--dry-run", is_flag=True, help="Show the changes, and make none.")
 def command(
     target: Path,

@@ -78,7 +78,7 @@ class Courier:
                     follower.look()
             if sent:
                 sender.confirm()
-                self.delivered += sent
+                self.delivered = self.delivered + sent  # a new one, as other threads read it
             if follower.moved:
                 self._ledger.record(follower.moved)
                 follower.moved.clear()

@@ -16,14 +16,14 @@ from .courier import POLL_S, Courier, Sender
 from .ledger import Ledger, default_state_folder
 from .lines import Follower
 from .messages import message_of, vehicle_of
-from .settings import SECRETS, Forwarding, Server
+from .settings import FAILING, SECRETS, Forwarding, Server
 from .syslog import DatagramSender, StreamSender
 
 STOP_S = 3.0  # for a delivery under way; what is cut short is sent again next time
 
 
 def _check_folder(root: Path, once: bool, notice: Callable[[str], object]) -> None:
-    if not root.exists() and not once and root.parent.is_dir():
+    if not root.exists() and not once:
         notice(f"{root} does not exist yet; waiting for `canwarden run --out` to make it")
     elif not root.is_dir():
         raise CanwardenError(f"{root}: not a folder; give the one that `canwarden run --out` writes")
@@ -101,7 +101,10 @@ class Forwarder:
                 thread.start()
             # A thread that has crashed ends the process, which systemd then starts again.
             goes_on = any if self._once else all
+            status = ""
             while goes_on(thread.is_alive() for thread in threads) and not stop.is_set():
+                if status != (status := self._status()):
+                    notify(f"STATUS={status}")
                 time.sleep(POLL_S)
             stopped = stop.is_set()
             stop.set()
@@ -114,8 +117,17 @@ class Forwarder:
         if self._once or not stopped:
             self._raise_for_leftovers(cut_short=stopped or len(finished) < len(threads))
 
+    def _faults(self) -> list[str]:
+        return [f"{courier.server}: {courier.fault}" for courier in self.couriers if courier.fault]
+
+    def _status(self) -> str:
+        """For `systemctl status` and `doctor`."""
+        if faults := self._faults():
+            return FAILING + ". ".join(faults)
+        return f"{sum(courier.delivered.total() for courier in self.couriers):,} messages delivered"
+
     def _raise_for_leftovers(self, cut_short: bool) -> None:
-        causes = [f"{courier.server}: {courier.fault}" for courier in self.couriers if courier.fault]
+        causes = self._faults()
         causes += {f"{path} cannot be read" for courier in self.couriers for path in courier.follower.unreadable}
         if causes or cut_short:
             raise CanwardenError(f"{'. '.join(causes) or 'stopped early'}. The next run sends what is left")

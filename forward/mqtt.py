@@ -96,7 +96,7 @@ class MqttSender:
         while not self._refusal and not done():
             if not self._turn(1.0) and not done():
                 raise ConnectionError(
-                    "the broker closed the connection; check its access list, and whether it wants mqtts:// or --cert-file"
+                    "the broker hung up; check its access list, and whether it wants mqtts:// or --cert-file"
                 )
             if time.monotonic() > end_s:
                 raise TimeoutError

@@ -6,7 +6,7 @@ import ssl
 from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import NamedTuple, NoReturn
-from urllib.parse import unquote, urlsplit
+from urllib.parse import quote, unquote, urlsplit
 
 from ..firmware_interface.errors import CanwardenError
 
@@ -17,6 +17,7 @@ LOOPBACK = "127.0.0.1"
 MAX_CREDENTIAL_BYTES = 2**20
 MAX_PASSWORD_BYTES = 2**16 - 1  # MQTT's own limit
 SECRETS = ("password_file", "key_file")
+FAILING = "cannot deliver to "  # how the unit's status starts while a server fails
 TIMEOUT_S = 15.0  # for a server to show any progress
 
 
@@ -45,6 +46,11 @@ class Server:
     @property
     def uses_tls(self) -> bool:
         return self.scheme in ("tls", "mqtts")
+
+    @property
+    def url(self) -> str:
+        """With the user."""
+        return str(self).replace("//", f"//{quote(self.user, safe='')}@", 1) if self.user else str(self)
 
     def __str__(self) -> str:
         return f"{self.scheme}://{self.address}" + f"/{self.topic_prefix}" * bool(self.topic_prefix)

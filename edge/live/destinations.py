@@ -11,9 +11,10 @@ from ..detector import Row
 from ..engine import Engine
 from ..events import Event
 from ..outputs import Outputs, Write
-from ..trips import BUS, EVENTS, HEALTH, MINUTE, ROWS
+from ..scope import scope_text
+from ..trips import BUS, EVENTS, HEALTH, MINUTE, ROWS, scope_name
 from .health import Health
-from .trip_folder import SummaryFolder, TripFolder, claim_trip
+from .trip_folder import SummaryFolder, TripFolder, claim_trip, leave_note
 from .writer import Calls, Writer, open_line_file
 
 KEPT = (EVENTS, HEALTH)
@@ -57,6 +58,9 @@ class Destinations:
             self.writers["out"] = Writer(TripFolder(options.out, self.trip, options.max_disk_mb * 1e6, self.log), KEPT)
             if options.summary_dir:
                 self.writers["summary"] = Writer(SummaryFolder(options.summary_dir, self.trip))
+            for folder in filter(None, (options.out, options.summary_dir)):
+                if engine:
+                    leave_note(folder / scope_name(engine.bundle.digest), scope_text(engine))
         self.folder = self.writers.get("out")
         self._rows: list[Row] = []
         self.row = self._rows.append

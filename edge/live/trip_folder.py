@@ -39,6 +39,14 @@ def claim_trip(root: Path, *others: Path | None) -> int:
             ) from error
 
 
+def leave_note(path: Path, text: str) -> None:
+    """Write a small file unless it is there. After a power cut or a full disk, the next start tries again."""
+    with suppress(OSError):
+        if not path.is_file() or path.read_bytes() != text.encode():
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_bytes(text.encode())
+
+
 def _folder_bytes(folder: Path) -> int:
     return sum(path.stat().st_size for path in folder.glob("*") if path.is_file())
 

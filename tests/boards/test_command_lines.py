@@ -8,6 +8,7 @@ from canwarden.boards.installer import PROGRAM_PATH, as_trial, command_lines
 from canwarden.boards.units import MONITOR_UNIT, system_files
 from canwarden.cli.main import cli
 from canwarden.edge.bundle import SHIPPED_PATH
+from canwarden.forward.settings import plan_forwarding
 
 
 def plans(board):
@@ -15,6 +16,8 @@ def plans(board):
     roles = [[f"{name}={role}"] for name in others[:1] for role in ("record", "record,ack", "publish", "watch")]
     for texts in ([], [f"{first}=watch,ack"], [f"{first}=watch,publish,ack"], *roles):
         yield system_files(board, plan_channels(board, texts, 500_000, 2_000_000 if board.fd else None), 100)
+    forwarding = plan_forwarding("udp://[::1]", "mqtt://a%40b@127.0.0.1/cars", "9464")
+    yield system_files(board, plan_channels(board, [], 500_000), 100, "car-7", forwarding)
 
 
 @pytest.mark.parametrize("board", catalog.all_boards(), ids=lambda board: board.name)

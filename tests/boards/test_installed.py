@@ -6,6 +6,7 @@ import os
 import re
 import shlex
 import shutil
+import time
 
 import pytest
 import rig
@@ -13,6 +14,7 @@ import yaml
 from boards_cards import make_card, make_image, unpack_image
 from boards_guest import Board
 from boards_verdicts import attacked_drive
+from forward_tools import guarded_broker, make_certificates, program
 
 from canwarden.edge.bundle import SHIPPED_PATH, open_bundle, write_bundle
 from canwarden.edge.trips import read_trips
@@ -53,10 +55,35 @@ def see_alarm(board, trip, link="can0"):
     board.until(f"grep -qs '\"attack\"' {TRIPS}/trip-{trip:06d}/events.jsonl")
 
 
+def see_forwarded_alarm(board, broker):
+    """The broker, which runs in the guest, comes up only after the alarm."""
+    board.until("journalctl -u canwarden-forward | grep -q 'Connection refused'")
+    board.run("systemctl kill --signal STOP canwarden-forward")  # until there is a subscriber
+    subscribe = f"{program('mosquitto_sub')} -h 127.0.0.1 -p {broker.open_port} -q 1 -t canwarden/car-7/events"
+    board.run(f"{shlex.join(map(str, broker.command))} >broker/log 2>&1 &")
+    board.until(f"{subscribe} -c -i soc -E")
+    board.run(f"{subscribe} -c -i soc >received &\nsystemctl kill --signal CONT canwarden-forward")
+    board.until('grep -q \'"attack".*"critical"\' received')
+    copy = "/run/credentials/canwarden-forward.service/password_file"
+    for user, path, readable in (
+        ("canwarden-forward", copy, True),
+        ("canwarden", copy, False),
+        ("canwarden-forward", "/etc/canwarden/password_file", False),
+    ):
+        reading = board.run(f"setpriv --reuid {user} --regid {user} --clear-groups cat {path}", check=False)
+        assert ("horse" in reading.stdout) == readable, reading.stdout
+
+
 def test_a_bookworm_card_boots_into_a_monitor_that_outlives_kills_and_power_cuts(flash, canwarden, tmp_path):
     make_image(tmp_path / "sd.img", make_card(tmp_path / "card", "bookworm"), 128)
-    flash("sd.img", "pican2")
+    keys, password = make_certificates(tmp_path), b"correct horse battery"
+    broker = guarded_broker(tmp_path / "broker", keys, password.decode())
+    (tmp_path / "password").write_bytes(password)
+    credentials = ("--password-file", tmp_path / "password", "--ca-file", keys / "ca.pem")
+    flash("sd.img", "pican2", "--vehicle", "car-7", "--mqtt", broker.url, *credentials)
+    assert password in (tmp_path / "sd.img").read_bytes()
     with Board(tmp_path) as board:
+        board.run(f"ip link set lo up; date -s @{time.time():.0f}")  # or the certificates would not be valid yet
         board.add_link("can0")
         board.run(INITRAMFS + r"$(sed 's/.*systemd.run=\([^ ]*\).*/\1/' cmdline.txt)")
         board.run("[ -e /etc/owner-account ] && [ ! -e /boot/firmware/firstrun.sh ]")
@@ -64,6 +91,7 @@ def test_a_bookworm_card_boots_into_a_monitor_that_outlives_kills_and_power_cuts
         see_alarm(board, 1)
         status = board.run("cat /proc/$(systemctl show -P MainPID canwarden)/status").stdout
         assert not re.search(r"Uid:\s+0\b", status) and re.search(r"CapBnd:\s+0+\n", status)
+        see_forwarded_alarm(board, broker)
         board.run("systemctl kill --signal KILL canwarden")
         board.run("kill $(cat /run/player); rm /run/player")
         see_alarm(board, 2)
@@ -71,6 +99,7 @@ def test_a_bookworm_card_boots_into_a_monitor_that_outlives_kills_and_power_cuts
         board.run("systemctl start canwarden-doctor")
         board.until("grep -qs attack /var/lib/canwarden/summary/trip-000002/events.jsonl")
         board.run("systemctl start canwarden-copy; kill $(cat /run/player); rm /run/player; sync")
+    assert password not in (tmp_path / "sd.img").read_bytes()
     results = unpack_image(tmp_path / "sd.img", tmp_path / "laptop") / "canwarden-results"
     assert "Installed and verified" in (results / "install.txt").read_text()
     assert "ok    frames" in (results / "diagnosis.txt").read_text()

@@ -22,8 +22,8 @@ from live_tools import attacked_drive
 from prometheus_client.parser import text_string_to_metric_families
 from rig import PATIENCE_S, wait_for
 
-from canwarden.edge.bundle import SHIPPED_PATH
-from canwarden.edge.trips import HEALTH, MINUTE
+from canwarden.edge.bundle import SHIPPED_PATH, open_bundle
+from canwarden.edge.trips import HEALTH, MINUTE, scope_name
 from canwarden.forward.figures import Figures
 
 
@@ -116,6 +116,7 @@ def test_an_alarm_on_a_live_bus_reaches_the_broker_and_the_metrics(canwarden, tm
         page = scrape(port)
     alarm = next(event for event in payloads(received, "mule.2/events") if event["kind"] == "attack")
     assert (alarm["vehicle"], alarm["severity"]) == ("mule.2", "critical") and alarm["check"]
+    assert (root / scope_name(open_bundle(SHIPPED_PATH).digest)).is_file()
     assert value(pages[0], "worst_latency_seconds", vehicle="mule.2") > 0
     assert value(page, "alarms_total", detector="wheels") == health["alarms"] >= 1
     assert value(page, "detector_state", detector="wheels", state="off") == 1

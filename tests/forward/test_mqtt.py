@@ -1,7 +1,5 @@
-import subprocess
-
 import pytest
-from forward_tools import Mosquitto, add_events, forwarder, free_port, numbers, payloads, program
+from forward_tools import Mosquitto, add_events, forwarder, free_port, guarded_broker, numbers, payloads
 from rig import wait_for
 
 
@@ -27,12 +25,9 @@ def test_events_and_health_go_at_qos_1_and_the_status_follows_the_forwarder(trip
 
 
 def test_tls_and_a_password(canwarden, trips, keys, tmp_path):
-    users, password = tmp_path / "users", tmp_path / "password"
-    users.write_text("car:pässword 1\n")
-    subprocess.run([program("mosquitto_passwd"), "-U", users], check=True)
-    settings = (f"certfile {keys}/server.pem", f"keyfile {keys}/server.key", f"password_file {users}")
-    with Mosquitto(tmp_path / "broker", *settings) as broker, broker.subscriber() as received:
-        url = broker.url.replace("//", "//car@") + "/test/fleet"
+    password = tmp_path / "password"
+    with guarded_broker(tmp_path / "broker", keys, "pässword 1") as broker, broker.subscriber() as received:
+        url = f"{broker.url}/test/fleet"
         command = ["forward", trips, "--once", "--mqtt", url, "--password-file", password, "--ca-file"]
         password.write_text("wrong\n")
         assert "Not authorized" in canwarden(*command, keys / "ca.pem", exit_code=1).output

@@ -150,6 +150,15 @@ class Mosquitto(Daemon):
             client.loop_stop()
 
 
+def guarded_broker(folder, keys, password):
+    """With TLS, for the user `car`. Its `url` names that user."""
+    (users := folder.with_name("users")).write_text(f"car:{password}\n")
+    subprocess.run([program("mosquitto_passwd"), "-U", users], check=True)
+    broker = Mosquitto(folder, f"certfile {keys}/server.pem", f"keyfile {keys}/server.key", f"password_file {users}")
+    broker.url = broker.url.replace("//", "//car@")
+    return broker
+
+
 def payloads(received, ending=""):
     return [json.loads(message.payload) for message in received if message.topic.endswith(ending)]
 
