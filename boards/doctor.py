@@ -30,8 +30,9 @@ from ..firmware_interface.links.state import (
     inspect_link,
     setup_commands,
 )
+from ..forward.settings import FAILING
 from .installer import BOOT_PATH, CURRENT_PATH, MANIFEST
-from .units import MONITOR_UNIT
+from .units import FORWARD_UNIT, MONITOR_UNIT
 
 RATE_TOLERANCE = 0.25
 ERRORS_PER_FRAME = 0.01  # a healthy bus has next to none
@@ -284,6 +285,21 @@ class Doctor:
             yield finding
         for name, check in {"self-check": self.model, "latency": self.latency, "service": self.service}.items():
             yield _try(name, check)
+        if self.installed and FORWARD_UNIT in self.installed.get("start", ()) and shutil.which("systemctl"):
+            yield _try("forward", forwarding_status)
+
+
+def forwarding_status() -> str:
+    command = ["systemctl", "show", "--property=ActiveState,StatusText", FORWARD_UNIT]
+    lines = subprocess.run(command, capture_output=True, text=True).stdout.splitlines()
+    unit = dict(line.split("=", 1) for line in lines)
+    if not unit:
+        raise _Skip("no service to ask about")
+    if unit["ActiveState"] != "active":
+        raise CanwardenError(f"{FORWARD_UNIT} is not running; see why with: journalctl -u canwarden-forward")
+    if unit["StatusText"].startswith(FAILING):
+        raise CanwardenError(unit["StatusText"])
+    return unit["StatusText"]
 
 
 def _period_s(bundle: Bundle, detector: str, key: int) -> float | None:

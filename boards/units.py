@@ -82,7 +82,7 @@ def _forwarder(forwarding: Forwarding, vehicle: str | None) -> str:
     service = [
         *(f"ExecStart={' '.join(command)}", "Type=notify", "Restart=always", "RestartSec=2"),
         *(f"LoadCredential={name}:{SECRETS_PATH}/{name}" for name in secrets),
-        *("Nice=10", "IOSchedulingPriority=7", "MemoryMax=256M"),
+        "MemoryMax=256M",
         *(f"User={FORWARD_USER}", f"StateDirectory={FORWARD_USER}", "CapabilityBoundingSet=", "RemoveIPC=yes"),
         *NETWORKED,
     ]

@@ -10,10 +10,12 @@ from forward_tools import make_certificates
 
 from canwarden.boards import catalog
 from canwarden.boards.channels import plan_channels
+from canwarden.boards.doctor import forwarding_status
 from canwarden.boards.installer import Installer, Refused, Secrets
 from canwarden.boards.units import FORWARD_UNIT, MONITOR_UNIT, system_files
 from canwarden.edge.bundle import SHIPPED_PATH
-from canwarden.forward.settings import plan_forwarding
+from canwarden.firmware_interface.errors import CanwardenError
+from canwarden.forward.settings import FAILING, plan_forwarding
 
 BROKER = "mqtts://car%407@127.0.0.1"
 
@@ -94,3 +96,15 @@ def test_secrets_change_only_with_their_release(tmp_path):
         assert contents(secrets.folder) == {"key_file": text.encode()}
     secrets.keep([])
     assert not contents(secrets.folder)
+
+
+@pytest.mark.parametrize(
+    ("state", "status", "cause"),
+    [("activating", "", "not running"), ("active", f"{FAILING}mqtt://x: refused", "mqtt://x: refused")],
+)
+def test_doctor_passes_on_why_nothing_is_delivered(state, status, cause, tmp_path, monkeypatch):
+    (tmp_path / "systemctl").write_text(f"#!/bin/sh\necho 'StatusText={status}'; echo ActiveState={state}\n")
+    (tmp_path / "systemctl").chmod(0o755)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    with pytest.raises(CanwardenError, match=cause):
+        forwarding_status()

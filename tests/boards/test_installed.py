@@ -18,6 +18,7 @@ from forward_tools import guarded_broker, make_certificates, program
 
 from canwarden.edge.bundle import SHIPPED_PATH, open_bundle, write_bundle
 from canwarden.edge.trips import read_trips
+from canwarden.forward.settings import FAILING
 
 POWER_CUTS = int(os.environ.get("CANWARDEN_POWER_CUTS", 1))
 TRIPS = "/var/lib/canwarden/trips"
@@ -57,7 +58,7 @@ def see_alarm(board, trip, link="can0"):
 
 def see_forwarded_alarm(board, broker):
     """The broker, which runs in the guest, comes up only after the alarm."""
-    board.until("journalctl -u canwarden-forward | grep -q 'Connection refused'")
+    board.until(f"systemctl show -P StatusText canwarden-forward | grep -q '^{FAILING}.*Connection refused'")
     board.run("systemctl kill --signal STOP canwarden-forward")  # until there is a subscriber
     subscribe = f"{program('mosquitto_sub')} -h 127.0.0.1 -p {broker.open_port} -q 1 -t canwarden/car-7/events"
     board.run(f"{shlex.join(map(str, broker.command))} >broker/log 2>&1 &")
@@ -91,9 +92,9 @@ def test_a_bookworm_card_boots_into_a_monitor_that_outlives_kills_and_power_cuts
         see_alarm(board, 1)
         status = board.run("cat /proc/$(systemctl show -P MainPID canwarden)/status").stdout
         assert not re.search(r"Uid:\s+0\b", status) and re.search(r"CapBnd:\s+0+\n", status)
-        see_forwarded_alarm(board, broker)
         board.run("systemctl kill --signal KILL canwarden")
         board.run("kill $(cat /run/player); rm /run/player")
+        see_forwarded_alarm(board, broker)
         see_alarm(board, 2)
         board.play("clean.log", "can0")
         board.run("systemctl start canwarden-doctor")
@@ -103,6 +104,7 @@ def test_a_bookworm_card_boots_into_a_monitor_that_outlives_kills_and_power_cuts
     results = unpack_image(tmp_path / "sd.img", tmp_path / "laptop") / "canwarden-results"
     assert "Installed and verified" in (results / "install.txt").read_text()
     assert "ok    frames" in (results / "diagnosis.txt").read_text()
+    assert list(results.glob("bundle-*.json"))
     assert read_trips(results)[-1].alarms
 
     last = 2 + POWER_CUTS

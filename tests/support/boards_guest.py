@@ -37,6 +37,7 @@ if [ -e sd.img ]; then
     mount -t tmpfs boot /boot; mkdir /boot/firmware
     mount -o loop,offset={offset} sd.img /boot/firmware
 fi
+mount --make-rshared /  # as systemd does unless it sees a container's files; a unit's credentials need it
 date -s @1747000000  # a board with no clock starts each boot on the same date
 systemctl daemon-reload
 systemctl set-environment "PATH=$PATH" "LD_LIBRARY_PATH=$LD_LIBRARY_PATH"
