@@ -82,10 +82,10 @@ def _bar(total: int, unit: str) -> Iterator[tuple[Callable[[int], object], Calla
         yield (lambda done: bar.update(done - bar.n)), echo
 
 
-def _next_step(log: Path, bundle: "Bundle", outputs: "OutputPaths") -> str:
+def _next_step(log: Path, bundle: "Bundle", outputs: "OutputPaths", page: Path | None) -> str:
     written = ", ".join(dict.fromkeys(str(path) for path in outputs.values() if str(path) != "-"))
     again = shlex.join(["canwarden", "scan", str(log), "--bundle", str(bundle.path), "--report", "report.html"])
-    step = f"open {outputs['report']} in a browser" if "report" in outputs else again
+    step = f"open {page} in a browser" if page else again
     return f"Wrote {written}.\nNext: {step}" if written else f"Next: {step}"
 
 
@@ -103,7 +103,9 @@ def _scan_one(log: Path, bundle: "Bundle", outputs: "OutputPaths", force: bool, 
         options["on_event"] = lambda event: notice(event_text(event, f"{event.time:.6f} {event.event:5}"))
     with _bar(log.stat().st_size if log.is_file() else 0, "B") as (move, echo):
         summary = scan_log(log, bundle, outputs, notice=partial(echo, err=True), on_bytes=move, **options)
-    click.echo("\n".join([*summary_lines(summary), _next_step(log, bundle, outputs)]), err=stdout_taken)
+    click.echo(
+        "\n".join([*summary_lines(summary), _next_step(log, bundle, outputs, outputs.get("report"))]), err=stdout_taken
+    )
     return summary
 
 
@@ -129,7 +131,8 @@ def _scan_many(
     if summaries:
         worst = max(summaries, key=lambda summary: (summary.episodes["attack"], summary.outages))
         click.echo("\n".join(total_lines(summaries, failed, len(jobs) - len(summaries) - failed)))
-        click.echo(_next_step(worst.log, bundle, folders))
+        page = next(job for job in jobs if job.log == worst.log).outputs.get("report")
+        click.echo(_next_step(worst.log, bundle, folders, page))
     if failed or not summaries:
         raise CanwardenError(
             f"{failed or len(jobs):,} of {len(jobs):,} files could not be scanned; see the lines above"

@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterable, Iterator
+from itertools import chain, islice
 from math import isfinite
 from pathlib import Path
 from typing import cast
@@ -14,6 +15,7 @@ from .findings import Findings
 from .timeline import LEAP_S
 
 EVENT_DISORDER_S = 5.0  # two detectors' events are not always written in order of time
+EVENTS_LEAP_S = 30 * 86_400.0  # with only events to go by, hours without one are no step of the clock
 STATES = {state.encode(): state for state in ("ok", "suspect", "attack", "warmup", "stale")}
 MASKS = {tuple(b"%d" % (mask >> wheel & 1) for wheel in range(4)): mask for mask in range(16)}
 
@@ -38,9 +40,12 @@ def redraw(
     rows: Iterable[Row], events: Iterable[Event], began_s: float | None = None, ended_s: float | None = None
 ) -> DriveReport:
     """The report of a drive that ran from `began_s` to `ended_s`. Each event goes where the rows' clock passes it."""
-    source = next(filter(gives_speed, DETECTORS))
-    report, waiting, batch = DriveReport(Findings([source], source)), deque(events), list[Row]()
+    rows = iter(rows)
+    first = list(islice(rows, 1))  # a bundle with no wheels writes none, and lacks none
+    source = next(filter(gives_speed, DETECTORS)) if first else None
+    report, waiting, batch = DriveReport(Findings([source] if source else [], source)), deque(events), list[Row]()
     timeline = report.findings.timeline
+    timeline.leap_s = LEAP_S if first else EVENTS_LEAP_S
 
     def take_rows() -> None:
         report.add_rows(batch)
@@ -58,9 +63,10 @@ def redraw(
             take_rows()
             report.add_event(waiting.popleft())
 
-    for row in rows:
-        if timeline.first_s is None and began_s is not None and 0 < row[0] - began_s < LEAP_S:
-            reach(began_s)
+    next_s = first[0][0] if first else waiting[0].time if waiting else began_s
+    if began_s is not None and next_s is not None and 0 <= next_s - began_s < timeline.leap_s:
+        timeline.reach(began_s)
+    for row in chain(first, rows):
         reach(row[0])
         batch.append(row)
     take_rows()
@@ -70,5 +76,7 @@ def redraw(
         report.add_event(event)
     if ended_s is not None and not timeline.steps_at(ended_s):
         timeline.reach(ended_s)
+    if not first:
+        timeline.holes.clear()  # the time between two events is no silence of the bus
     report.findings.finish()
     return report

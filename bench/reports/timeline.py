@@ -16,6 +16,7 @@ class Timeline:
     """The axis counts seconds from the first timestamp, and never goes back."""
 
     def __init__(self) -> None:
+        self.leap_s = LEAP_S
         self.first_s: float | None = None
         self.last_s = 0.0  # the latest timestamp
         self.offset_s = 0.0  # from a timestamp to the axis, since the last step
@@ -26,7 +27,7 @@ class Timeline:
         self.steps: list[tuple[float, float]] = []  # the first few: (place, size in seconds)
 
     def steps_at(self, time_s: float) -> bool:
-        return self.first_s is not None and not -DISORDER_S <= time_s - self.last_s <= LEAP_S
+        return self.first_s is not None and not -DISORDER_S <= time_s - self.last_s <= self.leap_s
 
     def reach(self, time_s: float) -> None:
         """Take the next timestamp."""
@@ -47,7 +48,7 @@ class Timeline:
         self.reach(float(times_s[0]))
         latest_s = np.maximum.accumulate(np.maximum(times_s, self.last_s))
         intervals_s = times_s[1:] - latest_s[:-1]
-        steps = np.flatnonzero((intervals_s < -DISORDER_S) | (intervals_s > LEAP_S))
+        steps = np.flatnonzero((intervals_s < -DISORDER_S) | (intervals_s > self.leap_s))
         last = int(steps[0]) if len(steps) else len(intervals_s)
         axis_s = latest_s + self.offset_s
         self.holes += [(float(axis_s[at]), float(axis_s[at + 1])) for at in np.flatnonzero(intervals_s[:last] > HOLE_S)]

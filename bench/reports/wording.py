@@ -21,8 +21,9 @@ def share_text(part_s: float, whole_s: float) -> str:
 
 def watched_text(watched_s: Mapping[str, float], whole_s: float) -> str:
     """One figure for all the detectors, unless they differ by more than the wait for a first frame."""
-    if max(watched_s.values()) - min(watched_s.values()) < 1:
-        return share_text(min(watched_s.values()), whole_s)
+    least_s = min(watched_s.values(), default=0.0)
+    if all(seconds < least_s + 1 for seconds in watched_s.values()):
+        return share_text(least_s, whole_s)
     return ", ".join(f"{share_text(seconds, whole_s)} ({name})" for name, seconds in watched_s.items())
 
 

@@ -108,8 +108,8 @@ def test_many_logs_are_summed(scan, bus, tmp_path):
     (tmp_path / "logs").mkdir()
     write_log(tmp_path / "logs" / "a.log", bus)
     write_log(tmp_path / "logs" / "b.log", without(bus, 0, 8))
-    seconds, output = scan("logs", exit_code=3)
-    assert seconds == pytest.approx([16, 24], abs=0.1) and "Next: canwarden scan logs/b.log" in output
+    seconds, output = scan("logs", "--report", "pages", exit_code=3)
+    assert seconds == pytest.approx([16, 24], abs=0.1) and "Next: open pages/b.log.html" in output
 
 
 def test_a_bundle_with_only_the_bus_detector_names_ids_and_plots_the_load(scan, bus, tmp_path):

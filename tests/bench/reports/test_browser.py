@@ -32,6 +32,7 @@ def open_page(browser, request):
     """Opens a file. Any script error, refused request or request for another file fails the test."""
     screen = getattr(request, "param", {"viewport": {"width": 1200, "height": 900}})
     page, trouble = browser.new_page(offline=True, **screen), []
+    page.set_default_timeout(180_000)  # a busy machine is no failure
     page.on("pageerror", lambda error: trouble.append(error))
     page.on("console", lambda message: message.type == "error" and trouble.append(message.text))
     page.on("request", lambda request: request.is_navigation_request() or trouble.append(request.url))

@@ -7,6 +7,7 @@ from trip_writer import write_trip
 from canwarden.edge.bundle import SHIPPED_PATH, open_bundle
 from canwarden.edge.detector import Sinks
 from canwarden.edge.engine import Engine
+from canwarden.edge.rows import CSV_HEADER
 from canwarden.edge.scope import scope_text
 from canwarden.edge.trips import scope_name
 
@@ -72,3 +73,11 @@ def test_another_bundle_is_not_passed_off_as_the_one_that_ran(report, tmp_path):
     write_trip(tmp_path / "trips", 1)
     output, page = report(tmp_path / "trips", "--bundle", SHIPPED_PATH)
     assert "another bundle" in output and table(page, "What is covered")[0]["Detector"] == "unknown"
+
+
+def test_a_trip_with_no_wheels_is_plotted_and_lacks_nothing(report, tmp_path):
+    trip = write_trip(tmp_path, 1, minutes=90, kinds=["attack"])
+    (trip / "rows-000001.csv").write_text(CSV_HEADER)
+    page = report(trip)[1]
+    assert table(page, "Events")[0]["Start"] == "1.00 s" and '"end_s":5400.0' in page
+    assert not table(page, "Not watched")
