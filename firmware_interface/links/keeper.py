@@ -47,6 +47,8 @@ class KeptLink(Link):
             try:
                 return self._adopt(open_link(self.request, self.counts))
             except Exception as error:  # whatever a half-plugged adapter raises, the retries must go on
+                if not isinstance(error, LinkDown) and str(error) != self._cause:  # waiting will not mend this
+                    self.request.notice(str(error))
                 self._cause = str(error)
 
     def read(self, timeout_s: float) -> list[Frame]:

@@ -23,6 +23,7 @@ from canwarden.edge.wheels.config import WheelConfig
 from canwarden.firmware_interface.errors import CanwardenError
 from canwarden.firmware_interface.frames import frame_key
 from canwarden.firmware_interface.links import slcan
+from canwarden.firmware_interface.links.keeper import KeptLink
 from canwarden.firmware_interface.links.link import CannotListenOnly, LinkRequest, LinkSettings, open_link
 from canwarden.firmware_interface.links.slcan_lines import LineParser, frame_line
 from canwarden.firmware_interface.logs.reader import read_log, write_log
@@ -101,6 +102,19 @@ def test_an_adapter_that_cannot_listen_only_is_never_opened_without_ack(tmp_path
         assert b"O" not in adapter.commands and {b"S6"} >= {line for line in adapter.commands if line[:1] == b"S"}
         assert "acknowledging" in canwarden(*run, "--ack").output
         wait_for(lambda: adapter.ever_acknowledged, "the adapter to be opened")
+
+
+def test_an_adapter_that_is_plugged_in_later_is_refused_aloud(tmp_path):
+    said, settings = (
+        [],
+        LinkSettings(interface="slcan", channel=str(tmp_path / "tty"), options={"sleep_after_open": 99}),
+    )
+    with (
+        KeptLink(LinkRequest(settings=settings, notice=said.append)),
+        Adapter(tmp_path / "tty", "stock canable") as late,
+    ):
+        wait_for(lambda: late.commands.count(b"V") > 2 and said, "more tries")
+        assert len(said) == 1 and "cannot listen only" in said[0] and not late.ever_acknowledged
 
 
 def test_an_adapter_that_answers_nothing_is_taken_as_silent_only_if_its_frames_start_with_l(tmp_path, monkeypatch):
