@@ -96,11 +96,11 @@ class Recorder(LiveLoop):
         return f"{found}recording {self.link.name} to {self._place}; Ctrl-C stops"
 
     def closing_line(self) -> str:
-        dbc = shlex.quote(str(self._car.dbc_path)) if self._car else "car.dbc"
+        dbc = f" --dbc {shlex.quote(str(self._car.dbc_path))}" if self._car else ""
         logs = shlex.quote(self._place) + ("/bus-*.log" if self.destinations.folder else "")
         return (
             f"recorded {self.counts['frames']} frames ({self.counts['dropped']} lost) of {self._finding()}\n"
-            f"Next: canwarden init --dbc {dbc} {logs} --out car.bundle"
+            f"Next: canwarden init{dbc} {logs} --out car.bundle"
         )
 
 
