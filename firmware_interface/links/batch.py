@@ -1,4 +1,8 @@
-"""Many SocketCAN frames in one system call. Python's socket module has no recvmmsg."""
+"""Many SocketCAN frames in one system call. Python's socket module has no recvmmsg.
+
+On a busy bus it halves the cost of reading a frame, and gains far more where system calls are slow, as in the tests'
+guest. benchmarks/socket_reads.py measures both.
+"""
 
 import ctypes
 import errno
