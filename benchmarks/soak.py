@@ -4,8 +4,9 @@
     python benchmarks/soak.py BUNDLE --guest            # vcan in the test rig's guest
     python benchmarks/soak.py BUNDLE --slcan            # the tests' serial peer, on a pty
 
-BUNDLE is for the simulated car, best with both detectors. The bus has a simulated drive with an attack now and then,
-and enough other frames to make 4,500 a second. On vcan the monitor has an ordinary user's receive queue.
+BUNDLE is for the simulated car, best with wheels and signals; a copy of it gains a bus detector for this traffic. The
+bus has a simulated drive with an attack now and then, and enough other frames to make 4,500 a second. On vcan the
+monitor has an ordinary user's receive queue.
 """
 
 import argparse
@@ -26,7 +27,8 @@ from canwarden.bench.attacks.inject import inject
 from canwarden.bench.attacks.sources import Source
 from canwarden.bench.rig.replay_drive import choose_attacks
 from canwarden.bench.sim.drive import simulate_drive
-from canwarden.edge.bundle import open_bundle
+from canwarden.calibrate.bus.learner import BusLearner
+from canwarden.edge.bundle import open_bundle, write_bundle
 from canwarden.edge.live.clips import BEFORE_S
 from canwarden.edge.trips import read_trips
 from canwarden.firmware_interface.links.slcan import frame_line
@@ -36,6 +38,7 @@ from canwarden.firmware_interface.logs.reader import read_log, write_log
 TESTS = Path(__file__).resolve().parents[1] / "tests/support"
 FRAMES_PER_S, DRIVE_FRAMES_PER_S = 4500, 300  # the first is eight-byte frames at 500 kbit/s
 FILLER_KEY, MOST_FILLERS = 0x300, 60
+SLCAN_FILLERS = FRAMES_PER_S // DRIVE_FRAMES_PER_S  # after each frame; the surplus makes up for the player's stalls
 MOST_MB, MOST_GROWTH_MB = 80, 2
 
 Sender = Callable[[], Iterator[int]]  # about once a second, the count of frames sent so far
@@ -66,13 +69,25 @@ def send_on_vcan(log: Path, channel: str) -> Iterator[int]:
 def send_on_slcan(log: Path, deliver: Callable[[bytes], object]) -> Iterator[int]:
     from live_player import paced
 
-    each = FRAMES_PER_S // DRIVE_FRAMES_PER_S + 1  # one more makes up for the stalls that the player does not
+    each = SLCAN_FILLERS + 1
     others = b"".join(frame_line(FILLER_KEY + number, os.urandom(8)) for number in range(each - 1))
     for count, frame in enumerate(paced(read_log(log)), 1):
         deliver(frame_line(*frame) + others)
         if count % DRIVE_FRAMES_PER_S == 0:
             yield count * each
     yield count * each
+
+
+def with_bus_detector(bundle: Path, out: Path, slcan: bool) -> Path:
+    frames = list(simulate_drive(2, 20).frames())
+    if slcan:
+        times_s, fillers = [frame[0] for frame in frames], SLCAN_FILLERS
+    else:
+        times_s, fillers = [frames[0][0] + step / 100 for step in range(2000)], MOST_FILLERS
+    frames += [(time_s, FILLER_KEY + number, bytes(8)) for time_s in times_s for number in range(fillers)]
+    learner, car = BusLearner(), open_bundle(bundle)
+    learner.add_log(sorted(frames))
+    return write_bundle(out, car.detectors | {"bus": learner.section()}, car.files, car.car_keys).path
 
 
 def status_mb(pid: int, field: str) -> float:
@@ -140,6 +155,7 @@ def main() -> int:
         drive = simulate_drive(1, options.seconds)
         attacks = choose_attacks(Source("the drive", drive.frames), open_bundle(bundle), ["offset"], 0)[8::12]
         write_log(log := folder / "drive.log", inject(drive.frames(), attacks))
+        bundle = with_bus_detector(bundle, folder / "bundle", options.slcan)
         if not options.slcan:
             return not soak(bundle, ["-c", options.channel], partial(send_on_vcan, log, options.channel), folder)
         from live_tools import Adapter

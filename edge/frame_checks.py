@@ -41,13 +41,16 @@ class CountingRule:
         # By step, the frames that it takes. Standing still takes a whole cycle.
         self._turns = {step * turns % modulus: turns for turns in range(1, cycle + 1)} | dict.fromkeys(steps, 1)
         self._unseen = min(1 + UNSEEN_LOSSES, cycle - 1)
+        self._jitter = 1.5 if cycle > 2 else 0.6  # in periods; a bit that toggles leaves room for little
         # Only standing still and stepping back. In a short cycle, one step back is also a few lost frames.
         self._untimed = max(cycle - 2, self._unseen)
 
     def broken(self, before: int, after: int, periods: float | None = None) -> bool:
         """Whether lost frames cannot explain this step. `periods` is the time between the two, if it is known."""
         turns = self._turns.get((after - before) % self.modulus)
-        return turns is None or turns > (self._untimed if periods is None else max(self._unseen, periods + 1.5))
+        return turns is None or turns > (
+            self._untimed if periods is None else max(self._unseen, periods + self._jitter)
+        )
 
 
 class Strikes:

@@ -48,10 +48,7 @@ def steady_period_s(gaps_s: np.ndarray) -> float | None:
     gaps_s = gaps_s[gaps_s < max(1.0, 10 * np.median(gaps_s))]  # a pause is no part of the rate
     if len(gaps_s) < LEAST_GAPS:
         return None
-    period_s, on_grid_s = _period_under_jitter_s(gaps_s), _period_under_losses_s(gaps_s)
-    # A few losses lengthen the first a little. A much finer grid is the logger's own, on which it stamps frames.
-    if on_grid_s and (not period_s or period_s / RATE_SLACK < on_grid_s < 0.97 * period_s):
-        period_s = on_grid_s
+    period_s = _period_under_jitter_s(gaps_s) or _period_under_losses_s(gaps_s)
     return period_s if period_s and period_s >= SHORTEST_PERIOD_S else None
 
 

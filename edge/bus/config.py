@@ -163,7 +163,7 @@ class MessageRule:
             longest_gap_s=rule.longest_gap_s is None or _number(rule.longest_gap_s, 0),
             most_changed_bits=rule.most_changed_bits is None or _whole(rule.most_changed_bits, 0, 512),
         )
-        for part in filter(None, (rule.counter, rule.checksum)):
+        for part in [part for part in (rule.counter, rule.checksum) if part]:
             if len(rule.lengths) != 1:
                 raise ValueError("a `counter` or a `checksum` needs exactly one of `lengths`; set it to null")
             part.check(rule.lengths[0])

@@ -9,7 +9,8 @@ from .config import MessageRule
 WRONG_FRAMES = 5  # a damaged frame makes two at most: its own count, and the next
 COUNTER_WAIT_S = 0.3  # long enough to see other messages stop, if it is the ignition that stopped the counter
 LATE_PERIODS = 1.8  # a longer gap is a lost frame
-MOST_PATIENCE_S, PATIENCE_FADES = 3.0, 0.15  # it grows while over this share of a message's time is lost frames
+# A logger that has just lost a run of frames may lose a longer one. That is forgotten at so many seconds a second.
+LONGEST_LOSS_S, PATIENCE_PER_LOSS, PATIENCE_FADES = 0.7, 4.0, 0.05
 OVERWRITES = 4  # periods in a row
 GARBLED_BITS = 16  # half of random bits change, so this takes a payload of four bytes or more
 
@@ -73,8 +74,8 @@ class MessageWatch:
             ahead = frames_ahead(ahead, calm_s, limit_s, max(calm_s / limit_s, 1))
         ahead = frames_ahead(ahead, gap_s, limit_s)
         self._ahead, self.last_s, self._examined_s = ahead, time_s, time_s
-        if self.most_gap_s < gap_s < self.most_gap_s + 0.5:
-            self._patience_s = min(self.patience_s(time_s) + gap_s - period_s, MOST_PATIENCE_S)
+        if self.most_gap_s < gap_s < period_s + LONGEST_LOSS_S:
+            self._patience_s = max(self.patience_s(time_s), PATIENCE_PER_LOSS * (gap_s - period_s))
             self._patient_at_s = time_s
 
         early = ahead > 1 and gap_s * RATE_SLACK < limit_s

@@ -16,6 +16,7 @@ def test_only_lost_frames_explain_a_counters_jump():
     rule = CountingRule(16, [1])
     assert [rule.broken(15, after, periods=1) for after in (0, 2, 7, 14, 15)] == [False, False, True, True, True]
     assert not rule.broken(15, 7, periods=8) and not rule.broken(15, 15, periods=16)
+    assert CountingRule(2, [1]).broken(1, 1, periods=1) and not CountingRule(2, [1]).broken(1, 1, periods=2)
     assert [rule.broken(15, after) for after in (7, 14, 15)] == [False, True, True]
 
 
