@@ -14,14 +14,14 @@ from .settings import Server
 
 POLL_S = 0.1
 FIRST_RETRY_S, LONGEST_RETRY_S = 0.25, 10.0  # a car may be in reach of a network for only a minute
-CONFIRM_EVERY_S = 5.0
+MAX_BURST_S = 5.0
 
 
 class Sender(Protocol):
     """Each method but `close` raises OSError if the server fails or refuses."""
 
     server: Server
-    window: int  # confirm once so many messages are under way
+    max_burst: int  # messages between two confirmations
 
     def keep_alive(self) -> None: ...
 
@@ -52,60 +52,66 @@ class Courier:
         self,
         sender: Sender,
         ledger: Ledger,
-        follow: Callable[[Ledger], Follower],
+        follower: Follower,
         to_message: Callable[[Line], Record],
         notice: Callable[[str], object],
     ) -> None:
-        """`follow` gives a follower that starts after what the ledger holds."""
-        self.server, self._sender, self._ledger = sender.server, sender, ledger
-        self._follow, self._to_message, self._notice = follow, to_message, notice
-        self.follower = follow(ledger)
+        """`follower` starts after what the ledger holds."""
+        self.server, self.follower = sender.server, follower
+        self._sender, self._ledger, self._to_message, self._notice = sender, ledger, to_message, notice
         self.delivered: Counter[str] = Counter()  # by the messages' type
         self.fault = ""
+        self._burst = sender.max_burst
 
-    def _deliver(self, stop: threading.Event, follow: bool) -> None:
-        """Send until nothing is left. With `follow`, that includes what is written meanwhile."""
-        sender, follower = self._sender, self.follower
-        sender.keep_alive()
-        follower.look()
-        while not stop.is_set():
-            sent: Counter[str] = Counter()
-            due_s = time.monotonic() + CONFIRM_EVERY_S
-            while sent.total() < sender.window and time.monotonic() < due_s and (lines := follower.take()):
-                sender.send(messages := list(map(self._to_message, lines)))
+    def _send_burst(self, follow: bool) -> bool:
+        """Send some lines and have them confirmed. False if there were none."""
+        sent: Counter[str] = Counter()
+        due_s = time.monotonic() + MAX_BURST_S
+        try:
+            while time.monotonic() < due_s and (lines := self.follower.take(self._burst - sent.total())):
+                messages = list(map(self._to_message, lines))
                 sent.update(message["type"] for message in messages)
+                self._sender.send(messages)
                 if follow:
-                    follower.look()
+                    self.follower.look()
             if sent:
-                sender.confirm()
-                self.delivered = self.delivered + sent  # a new one, as other threads read it
-            if follower.moved:
-                self._ledger.record(follower.moved)
-                follower.moved.clear()
-            if not sent:
-                return
+                self._sender.confirm()
+        except OSError:
+            self.follower.rewind(self._ledger.places)
+            self._burst = max(1, sent.total() // 2)  # or a link that keeps breaking might never carry a whole burst
+            raise
+        if sent:
+            self._burst = min(4 * self._burst, self._sender.max_burst)
+            self.delivered = self.delivered + sent  # a new one, as other threads read it
+        if self.follower.moved:
+            self._ledger.record(self.follower.moved)
+            self.follower.moved.clear()
+        return bool(sent)
+
+    def _set_fault(self, fault: str, tell: bool) -> None:
+        if tell and fault != self.fault:
+            self._notice(f"{self.server}: {f'{fault}. It is tried again' if fault else 'it works again'}")
+        self.fault = fault
 
     def run(self, stop: threading.Event, once: bool) -> None:
-        """With `once`, it gives up at the first failure, which is then in `fault`."""
+        """With `once`, it sends what is there at the start, and gives up at a failure, which is then in `fault`."""
         retry_s = FIRST_RETRY_S
+        self.follower.look()
         while not stop.is_set():
-            delivered = self.delivered.total()
             try:
-                self._deliver(stop, follow=not once)
+                self._sender.keep_alive()
+                busy = self._send_burst(follow=not once)
             except OSError as error:
                 self._sender.close(orderly=False)
-                self.follower = self._follow(self._ledger)
-                if (fault := _explain(error)) != self.fault and not once:
-                    self._notice(f"{self.server}: {fault}. Nothing is lost, and it is tried again")
-                self.fault = fault
-                wait_s = FIRST_RETRY_S if self.delivered.total() > delivered else retry_s
-                retry_s = min(2 * wait_s, LONGEST_RETRY_S)
+                self._set_fault(_explain(error), tell=not once)
+                wait_s, retry_s = retry_s, min(2 * retry_s, LONGEST_RETRY_S)
             else:
-                if self.fault:
-                    self._notice(f"{self.server}: it works again")
-                self.fault, wait_s, retry_s = "", POLL_S, FIRST_RETRY_S
-            if once:
+                self._set_fault("", tell=not once)
+                wait_s, retry_s = 0.0 if busy else POLL_S, FIRST_RETRY_S
+            if not once:
+                stop.wait(wait_s)
+                self.follower.look()
+            elif wait_s:
                 break
-            stop.wait(wait_s)
         self._sender.close(orderly=True)
         self._ledger.close()

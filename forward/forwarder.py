@@ -66,17 +66,15 @@ class Forwarder:
         self._root, self._metrics, self._once, self._notice = root, forwarding.metrics, once, notice
         self._name_vehicle = lambda: vehicle or vehicle_of(root)
         self.vehicle = self._name_vehicle()
-        self._tell_once = cache(notice)  # each retry and each server reads the same lines
-        self.couriers = [
-            Courier(
-                _sender(server, forwarding, self.vehicle),
-                Ledger(state or default_state_folder(), root, server, notice),
-                lambda ledger: Follower(root, dict(ledger.places), self._tell_once),
-                partial(message_of, vehicle=self.vehicle, rename=bool(vehicle)),
-                notice,
+        self._tell_once = cache(notice)  # each server's follower reads the same lines
+        to_message = partial(message_of, vehicle=self.vehicle, rename=bool(vehicle))
+        self.couriers: list[Courier] = []
+        for server in forwarding.servers:
+            ledger = Ledger(state or default_state_folder(), root, server, notice)
+            follower = Follower(root, dict(ledger.places), self._tell_once)
+            self.couriers.append(
+                Courier(_sender(server, forwarding, self.vehicle), ledger, follower, to_message, notice)
             )
-            for server in forwarding.servers
-        ]
 
     def run(self, stop: threading.Event) -> None:
         """Work until `stop` is set, or with `once` until all is sent. That raises if something is left."""

@@ -118,19 +118,27 @@ class Follower:
             self.unreadable.add(path)
             self._notice(f"{path}: cannot read it ({error.strerror}); it is tried again later")
 
-    def take(self) -> list[Line]:
-        """The next lines of the files that `look` found, all events or all health. None if there are no more."""
+    def take(self, most: int = BATCH_LINES) -> list[Line]:
+        """The next lines of the files that `look` found, all events or all health. Empty if there are no more."""
         batch: list[Line] = []
+        most = min(most, BATCH_LINES)
         for events in (True, False):
             for trip, name in sorted(file for file in self._waiting if (file[1] == EVENTS) == events):
                 if trip in self.trips:
-                    batch += islice(self._read(trip, name), BATCH_LINES - len(batch))
-                if len(batch) == BATCH_LINES:
+                    batch += islice(self._read(trip, name), most - len(batch))
+                if len(batch) == most:
                     break
                 self._waiting.remove((trip, name))
             if batch:
                 break
         return batch
+
+    def rewind(self, places: dict[FileKey, Place]) -> None:
+        """Take the files in `moved` back to these places."""
+        for key in self.moved:
+            self.places[key] = places.get(key, Place())
+            self._waiting.add((key.trip, key.name))
+        self.moved.clear()
 
     def _read(self, trip: int, name: str) -> Iterator[Line]:
         path = self.trips[trip] / name
@@ -153,6 +161,6 @@ class Follower:
                             self._notice(f"{path}:{number}: the line is damaged; it and any like it are left out")
             self.unreadable.discard(path)
         except OSError as error:
-            del self._stamps[trip, name]
+            self._stamps.pop((trip, name), None)
             if not isinstance(error, FileNotFoundError):
                 self._cannot_read(path, error)

@@ -25,7 +25,7 @@ TOPICS = {"event": "events", "health": "health"}
 class MqttSender:
     """Each connection has a new client and a clean session, since the trips themselves are the queue."""
 
-    window = 1
+    max_burst = 200
 
     def __init__(self, server: Server, tls: ssl.SSLContext | None, password: str | None, vehicle: str) -> None:
         self.server, self._tls, self._password, self._vehicle = server, tls, password, vehicle

@@ -52,7 +52,7 @@ def _unacknowledged_bytes(connection: socket.socket) -> int:
 
 
 class StreamSender:
-    window = 5000
+    max_burst = 5000
 
     def __init__(self, server: Server, tls: ssl.SSLContext | None) -> None:
         self.server, self._tls = server, tls
@@ -110,7 +110,7 @@ class StreamSender:
 class DatagramSender:
     """It learns of a missing network and of a closed port, but not of a datagram lost on the way."""
 
-    window = 1000
+    max_burst = 1000
 
     def __init__(self, server: Server) -> None:
         self.server = server

@@ -1,9 +1,11 @@
 import os
+import re
 import signal
 import subprocess
 import threading
 import time
 from http.client import HTTPConnection
+from pathlib import Path
 
 import can
 from forward_tools import (
@@ -51,6 +53,8 @@ def test_promtool_accepts_the_page_which_is_on_loopback(trips):
         with open("/proc/net/tcp") as table:
             assert f"0100007F:{port:04X} 00000000:0000 0A" in table.read()
     subprocess.run([program("promtool"), "check", "metrics"], input=page.encode(), check=True)
+    manual = (Path(__file__).parents[2] / "docs/fleet.md").read_text()
+    assert all(f"`{name}`" in manual for name in re.findall(r"# TYPE canwarden_(\w+)", page))
     assert value(page, "alarms_total", vehicle="car-7", detector="wheels") == 5
     assert (value(page, "frames_total"), value(page, "bus_seconds_total", state="watched")) == (12010, 180)
     assert value(page, "episodes_total", kind="fault", check=odd[:-1] + "?") == 1 and "\nforged" not in page

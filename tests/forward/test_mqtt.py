@@ -1,3 +1,6 @@
+import socket
+import threading
+
 import pytest
 from forward_tools import Mosquitto, add_events, forwarder, free_port, guarded_broker, numbers, payloads
 from rig import wait_for
@@ -52,6 +55,24 @@ def test_what_the_access_list_drops_is_not_delivered(canwarden, trips, tmp_path)
     access.write_text("topic #\n")
     with broker:
         assert "sent 5 events" in canwarden("forward", trips, "--once", "--mqtt", broker.url).output
+
+
+def test_a_broker_that_turns_mqtt_5_down_gets_3_1_1(canwarden, trips, tmp_path):
+    def turn_down():
+        with listener, listener.accept()[0] as connection:
+            connection.recv(4096)
+            listener.close()
+            broker.start()
+            connection.sendall(b"\x20\x02\x00\x01")  # CONNACK, as section 3.1.2.2 of MQTT 3.1.1 has it
+
+    broker = Mosquitto(tmp_path / "broker")
+    listener = socket.create_server(("127.0.0.1", broker.port))
+    threading.Thread(target=turn_down, daemon=True).start()
+    try:
+        assert "sent 5 events" in canwarden("forward", trips, "--once", "--mqtt", broker.url).output
+    finally:
+        broker.stop()
+    assert "as canwarden-car-7 (p2," in (broker.folder / "log").read_text()  # its number for 3.1.1
 
 
 @pytest.mark.parametrize("name", ["a/+/#", "", "$SYS"])

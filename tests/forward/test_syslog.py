@@ -2,12 +2,13 @@ import json
 import signal
 import socket
 import threading
+from itertools import islice
 
 import pytest
 from forward_tools import Rsyslog, add_events, forwarder, numbers, without_repeats
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from rig import wait_for
+from rig import PATIENCE_S, wait_for
 
 from canwarden.forward.syslog import syslog_message
 
@@ -98,6 +99,18 @@ def test_a_server_that_dies_just_after_reading_has_confirmed_nothing(canwarden, 
         threading.Thread(target=read_and_die).start()
         url = f"tcp://127.0.0.1:{listener.getsockname()[1]}"
         assert "sent 0 events" in canwarden("forward", trips, "--once", "--syslog", url, exit_code=1).output
+
+
+def test_a_link_that_breaks_after_every_few_lines_still_carries_them_all(trips):
+    messages = []
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        listener.settimeout(PATIENCE_S)
+        with forwarder(trips, "--syslog", f"tcp://127.0.0.1:{listener.getsockname()[1]}"):
+            while len(without_repeats(messages)) < 7:
+                assert len(messages) < 100, "it makes no headway"
+                with listener.accept()[0] as connection, connection.makefile() as lines:
+                    messages += [json.loads(line.split(" ", 7)[7]) for line in islice(lines, 4)]
+    assert numbers(without_repeats(messages)) == list(range(5))
 
 
 def test_a_dbc_cannot_break_a_line(canwarden, tmp_path):
