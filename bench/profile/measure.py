@@ -65,12 +65,10 @@ class Pipeline:
         scores = None if any(map(gives_speed, bundle.detectors)) else lambda *_: add_verdict(None)
         sinks = Sinks(row=probe("output", on_row), event=probe("output", on_event), scores=scores, probe=probe)
         self.engine = Engine(bundle, sinks, interpreter)
-        self._feed = (
-            self._feed_as_update if self.engine.detectors[self.engine.main].sees_every_frame else self.engine.feed
-        )
+        self._feed = self.engine.feed if self.engine.detectors[self.engine.main].has_model else self._feed_as_update
 
     def _feed_as_update(self, time_s: float, key: int, payload: bytes) -> None:
-        """A detector that judges every frame has no other steps."""
+        """A detector with no model judges each frame, and has no other steps."""
         self.engine.feed(time_s, key, payload)
         self.verdicts.append(None)
 

@@ -1,12 +1,17 @@
 """The attacks on whole frames, from `inject` through `evaluate`, `profile` and `bench`."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
+from canwarden.bench.sim.drive import simulate_drive
 from canwarden.calibrate.bus.learner import BusLearner
-from canwarden.edge.bundle import write_bundle
+from canwarden.edge.bundle import SHIPPED_PATH, open_bundle, write_bundle
+from canwarden.edge.bus.config import BusConfig, SpeedSignal
+from canwarden.edge.registry import DETECTORS
 from canwarden.firmware_interface.logs.reader import read_log, write_log
+from canwarden.firmware_interface.signals import SignalSpec
 from tests.support.plain_bus import PROTECTED, plain_bus
 
 
@@ -76,3 +81,27 @@ def test_bench_judges_a_monitor_that_has_no_wheels_by_its_alarms(run):
     assert "PASS  attack at 2.0 s: unknown-id on id" in said and " 0 of " in said
     assert "choose from" in run("bench", "clean.log", "--attack", "zero", exit_code=1).output
     assert "--monitor-channel" in run("bench", "clean.log", "--verdict-channel", "board", exit_code=1).output
+
+
+def test_a_forged_dashboard_speed_is_judged_beside_the_wheels(canwarden, tmp_path):
+    spec = SignalSpec(name="DASH.SPEED", key=0x555, message_bytes=1, start_bit=0, bits=8, byte_order="little")
+    drive, learner, shipped = simulate_drive(1, 20, "motorway"), BusLearner(), open_bundle(SHIPPED_PATH)
+    dashboard = [(float(at_s), spec.key, bytes([round(kph)])) for at_s, kph in zip(drive.times_s, drive.speed_kph)]
+    write_log(tmp_path / "log", frames := sorted([*drive.frames(), *dashboard[::4]]))
+    learner.add_log(frames)
+    speeds = (SpeedSignal(spec=spec, kph_per_unit=1.0, tolerance_kph=5.0),)
+    bus = replace(BusConfig.from_json(learner.section()), speeds=speeds).to_json()
+    write_bundle(tmp_path / "car", shipped.detectors | {"bus": bus}, shipped.files, [])
+    said = canwarden("evaluate", tmp_path / "log", "--bundle", tmp_path / "car", "--kind", "dashboard-speed", "--json")
+    assert list(json.loads(said.stdout)["detectors"]) == ["bus"]
+    assert kinds(said)["dashboard-speed"]["caught"] == kinds(said)["dashboard-speed"]["attacks"] > 1
+
+
+def test_a_new_detector_is_measured_by_its_record_alone(canwarden, tmp_path, monkeypatch):
+    monkeypatch.setitem(DETECTORS, "horn", "toy_detector:HornDetector")
+    monkeypatch.chdir(tmp_path)
+    write_bundle(tmp_path / "horn", {"horn": {"key": 0x321}}, {}, [])
+    write_log(tmp_path / "log", [(1 + tick / 50, 0x321, b"\0") for tick in range(1000)])
+    said = canwarden("evaluate", "log", "--bundle", "horn", "--kind", "added-frames", "flood", "--json")
+    found = json.loads(said.stdout)["detectors"]["horn"]["kinds"]
+    assert found["added-frames"]["caught"] == found["added-frames"]["attacks"] > 0 == found["flood"]["caught"]
