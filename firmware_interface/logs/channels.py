@@ -2,8 +2,6 @@
 
 from collections import Counter, defaultdict
 
-import numpy as np
-
 from .blocks import Block, Notice, Unreadable
 
 _CLEAR_LEAD = 4  # times as many frames
@@ -26,7 +24,7 @@ class OneChannel:
         if channels.count(channels[0]) == len(channels) and self.name in (None, channels[0]):
             self.name = channels[0]
             self.frames[self.name] += len(channels)
-            self.keys[self.name].update(np.unique(block.keys).tolist())
+            self.keys[self.name].update(block.keys.tolist())
             return block
         self.frames.update(channels)
         for channel, key in set(zip(channels, block.keys.tolist())):

@@ -68,7 +68,7 @@ class LogClock:
         if not opening:
             return
         times_s, keys, *_ = Block.joined(opening)
-        tick_s = np.diff(np.unique(times_s)).min(initial=np.inf)
+        tick_s = np.diff(sorted(set(times_s.tolist()))).min(initial=np.inf)
         if tick_s < _COARSE_S or len(times_s) < _FEWEST_FRAMES or 2 * len(set(zip(times_s, keys))) > len(times_s):
             return
         cause = (

@@ -30,7 +30,7 @@ STDIN = Path("-")
 FORMAT_NAMES = (*TEXT_FORMATS, "Vector BLF", "ASAM MF4", "pcap", "pcapng", "decoded speeds as CSV or MF4")
 MAX_UNPACKED_MF4_BYTES = 500_000_000
 
-_CHUNK_BYTES = 1 << 18
+_CHUNK_BYTES = 1 << 17  # twice this reads a little faster, and takes 3 MB more
 _PACKERS = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ": "lzma"}
 _PCAP_MAGICS = tuple(map(bytes.fromhex, ("a1b2c3d4", "d4c3b2a1", "a1b23c4d", "4d3cb2a1", "0a0d0d0a")))
 
@@ -61,7 +61,9 @@ class Stretch(NamedTuple):
 
     def _on_channel(self, column: np.ndarray) -> np.ndarray:
         channels = self.traffic.channels
-        return column[(channels == self.channel) | (channels == "")] if self.channel else column
+        if not self.channel or len(self.keys) == len(channels):
+            return column
+        return column[(channels == self.channel) | (channels == "")]
 
     def traffic_s(self) -> np.ndarray:
         """The times of the channel's frames, wanted or not, in the file's order."""
