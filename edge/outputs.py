@@ -2,9 +2,14 @@
 
 import csv
 import io
+import zlib
 from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
+from ..firmware_interface.errors import CanwardenError
+from ..firmware_interface.files import STANDARD_STREAM, blaming, descriptor_of
 from .detector import Detector, Row
 from .events import Event
 from .rows import CSV_HEADER, csv_line
@@ -12,7 +17,22 @@ from .rows import CSV_HEADER, csv_line
 # By the name of its option: how a stream's file name ends, where we choose it.
 STREAMS = {"csv": ".csv", "events": ".events.jsonl", "scores": ".scores.csv"}
 
+_STARTS = {"csv": b"time,state,", "events": b'{"time":', "scores": b"time,score,"}
+
 Write = Callable[[str], object]
+
+
+def refuse_adding_to_another_file(stream: str, path: Path) -> None:
+    """A slip such as `--csv *.log` must not add lines to a recording."""
+    if path == STANDARD_STREAM or not path.is_file() or descriptor_of(path) is not None:
+        return
+    with blaming(path), path.open("rb") as file:
+        head = file.read(4096)
+    if path.suffix.lower() == ".gz":
+        with suppress(zlib.error):
+            head = zlib.decompressobj(16 + zlib.MAX_WBITS).decompress(head, 100)
+    if not _STARTS[stream].startswith(head[: len(_STARTS[stream])].rstrip(b"\0\n")):  # a power cut may leave zeros
+        raise CanwardenError(f"{path}: it holds something other than the lines of --{stream}; choose another name")
 
 
 def _scores_layout(detectors: Mapping[str, Detector]) -> tuple[str, dict[str, str]]:

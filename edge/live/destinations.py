@@ -10,7 +10,7 @@ from ...firmware_interface.links.clock import uptime_s
 from ..detector import Row
 from ..engine import Engine
 from ..events import Event
-from ..outputs import Outputs, Write
+from ..outputs import Outputs, Write, refuse_adding_to_another_file
 from ..scope import scope_text
 from ..trips import BUS, EVENTS, HEALTH, MINUTE, ROWS, scope_name
 from .health import Health
@@ -37,6 +37,8 @@ class Destinations:
         """`record` has no engine."""
         if options.summary_dir and not options.out:
             raise CanwardenError("--summary-dir keeps a copy of what --out writes; give --out as well")
+        for name, path in options.streams.items():
+            refuse_adding_to_another_file(name, path)
         files = {"log": open_line_file(options.bus_log)} if options.bus_log else {}
 
         def open_stream(name: str, header: str) -> Write:

@@ -16,6 +16,7 @@ from canwarden.firmware_interface.files import claimed, replacing
 
 SCAN = ("scan", "--bundle", str(SHIPPED_PATH))
 PROGRAM = (sys.executable, "-m", "canwarden")
+RUN = ("run", "--bundle", SHIPPED_PATH, "--interface", "virtual", "--channel", "none", "--seconds", 0.1)
 SIMULATE = ("simulate", "--seconds", 3)
 
 
@@ -66,6 +67,8 @@ def test_another_file_is_replaced_only_by_force_and_then_is_the_verbs_own(canwar
         ("train", "wheels", "--force", "--out"),
         ("quantize", SHIPPED_PATH, "--force", "--out"),
         ("flash", "--board", "linux-usb", "--bitrate", 500000, "--bundle", SHIPPED_PATH),
+        (*RUN, "--csv"),
+        (*RUN, "--events"),
         ("profile", "--bundle", SHIPPED_PATH, "--json"),
         ("evaluate", "a.log", "--bundle", SHIPPED_PATH, "--report"),
         ("inject", "a.log", "--bundle", SHIPPED_PATH, "--out"),
@@ -76,6 +79,13 @@ def test_no_verb_takes_a_recording_for_its_output(canwarden, folder, arguments):
     before = contents(folder)
     assert canwarden(*arguments, "b.log", exit_code=1).output.startswith("Error: b.log: it ")
     assert contents(folder) == before
+
+
+@pytest.mark.parametrize("name", ["rows.csv", "rows.csv.gz"])
+def test_run_adds_to_its_own_output(canwarden, folder, name):
+    for _ in range(2):
+        canwarden(*RUN, "--csv", name, "--events", "events")
+    assert "--scores" in canwarden(*RUN, "--scores", name, exit_code=1).output
 
 
 def test_a_bundle_outlives_a_stop_while_it_is_replaced(tmp_path, monkeypatch):
