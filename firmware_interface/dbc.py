@@ -273,8 +273,8 @@ def load_dbcs(paths: Sequence[Path], notice: Callable[[str], object]) -> Dbc:
     whole = load_dbc(paths[0], notice)
     for path in paths[1:]:
         later = load_dbc(path, notice)
-        lost = [spec for spec in whole.signals.values() if spec.key in later.keys]
-        if lost := [spec.name for spec in lost if later.signals.get(spec.name) != spec]:
+        replaced = [spec for spec in whole.signals.values() if spec.key in later.keys]
+        if lost := [spec.name for spec in replaced if later.signals.get(spec.name) != spec]:
             notice(f"{path}: it defines the same ids as an earlier file, whose {', '.join(lost[:4])} it replaces")
         kept = [message for message in whole.messages.values() if message_key(message) not in later.keys]
         name = whole.path.with_name(f"{whole.path.name} + {path.name}")

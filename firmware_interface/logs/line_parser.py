@@ -53,6 +53,7 @@ class _Layout:
 class LineParser:
     def __init__(self, form: LineFormat, keys: Keys) -> None:
         self.form, self.keys = form, keys
+        self.lines = 0  # parsed so far
         self.key_of = Memo(lambda texts: form.frame_key(*texts))
 
     def parse(self, text: str) -> Block:
@@ -62,6 +63,7 @@ class LineParser:
         ends = np.flatnonzero(np.frombuffer(codes, np.uint8) == ord("\n"))
         starts = np.concatenate([[0], ends + 1])[:-1]
         block = Block.blank(len(ends))
+        self.lines += len(ends)
         for layout, rows, values in self._layouts(codes, starts, ends - starts):
             with suppress(ValueError):  # some line is damaged, and reading them one by one will show which
                 self._read_alike(layout, values, text, starts[rows], block, rows)
@@ -101,7 +103,7 @@ class LineParser:
                     yield layout, rows[fits], values[fits]
                 else:
                     fits = rows == rows[0]
-                misses += np.count_nonzero(fits) < _FEW_LINES
+                misses += int(fits.sum() < _FEW_LINES)
                 rows, values = rows[~fits], values[~fits]
 
     def _read_alike(

@@ -3,7 +3,6 @@
 import csv
 import gzip
 import sys
-import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -164,6 +163,8 @@ def _mf4_source(file: Any, plain: Any, warn: Notice, stack: ExitStack) -> Any:
     """asammdf jumps about in a file, so one that is packed or piped is copied to disk first."""
     if plain is file and file.name and file.seekable():
         return file.name
+    import tempfile
+
     copy = Path(stack.enter_context(tempfile.TemporaryDirectory()), "log.mf4")
     with copy.open("wb") as out:
         for chunk in _chunks(plain, warn):
@@ -193,14 +194,14 @@ def _content(path: Path, file: Any, warn: Notice, stack: ExitStack) -> _Content:
         mdf = stack.enter_context(open_mf4(_mf4_source(file, plain, warn, stack)))
         if frame_groups(mdf):
             return _Content(partial(read_mf4_frames, mdf, warn=warn))
-        from .decoded import mf4_table
+        from .signal_files import mf4_table
 
         table = mf4_table(path, mdf, warn)
     else:
         recogniser, head, stretches = recognise(stretches_of(_chunks(plain, warn, whole=file.seekable())))
         if recogniser:
             return _Content(partial(read_text, recogniser, head, stretches, warn))
-        from .decoded import csv_table
+        from .signal_files import csv_table
 
         table = csv_table(path, head, stretches, warn)
     return _Content(table.blocks, table.dbc)

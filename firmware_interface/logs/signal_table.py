@@ -6,7 +6,7 @@ message's id comes from its columns' names and units, so a bundle made from one 
 
 import re
 import zlib
-from collections import Counter, defaultdict
+from collections import Counter, OrderedDict, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -73,7 +73,7 @@ def corner_columns(columns: Sequence[Column]) -> list[list[int]]:
 
 
 def _message(name: str, can_id: int, signals: Sequence[tuple[str, str]]) -> Message:
-    conversion = BaseConversion.factory(scale=_STEP, choices={_NO_READING: "invalid"})
+    conversion = BaseConversion.factory(scale=_STEP, choices=OrderedDict({_NO_READING: "invalid"}))
     fields = [
         Signal(own, 32 * place, 32, is_signed=True, conversion=conversion, unit=re.sub(r'["\\\s]', "", unit))
         for place, (own, unit) in enumerate(signals)

@@ -135,19 +135,18 @@ def read_text(recogniser: Recogniser, head: str, stretches: Iterator[str], warn:
         raise UnknownFormat
     for guess in form.guesses:
         warn(guess)
-    parse, lines, damaged, before = LineParser(form, keys).parse, 0, 0, ""
+    parser, lines, damaged, before = LineParser(form, keys), 0, 0, ""
     for text in stretches:
         if not text.endswith("\n"):
             if not _is_whole(text, before, recogniser(head) or form):
                 warn(f"it is cut short in {_quote(text, lines, 0)}, which is left out")
                 break
             text += "\n"
-        block = parse(text)
+        block = parser.parse(text)
         if block.bad_lines and not damaged:
             warn(f"{_quote(text, lines, block.bad_lines[0])} is damaged or not a frame, and is left out")
         damaged += len(block.bad_lines)
-        lines += text.count("\n")
-        before = text
+        lines, before = parser.lines, text
         yield block
     if damaged > 1:
         warn(f"{damaged:,} of its {lines:,} lines were damaged or not frames, and were left out")

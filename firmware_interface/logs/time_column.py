@@ -3,7 +3,6 @@
 import re
 from collections.abc import Sequence
 from datetime import datetime, timezone
-from statistics import median
 
 from .blocks import Unreadable
 
@@ -56,10 +55,9 @@ def time_unit(header: str, times: Sequence[float]) -> tuple[float, str | None]:
     for ticks_per_s in _UNIT_NAMES:
         if len(times) and 1e9 < times[0] / ticks_per_s < 4e9:  # since 1970
             return ticks_per_s, None
-    steps = [later - time for time, later in zip(times, times[1:])]
-    if len(steps) < 5 or median(steps) < 2:
+    steps = sorted(later - time for time, later in zip(times, times[1:]))
+    if len(steps) < 5 or (step := steps[len(steps) // 2]) < 2:
         return 1, None
-    step = median(steps)
     # A bus's most frequent message comes every 5 to 50 ms, which only one of the units can give.
     for ticks_per_s, unit in _UNIT_NAMES.items():
         if 0.004 <= step / ticks_per_s <= 0.055:

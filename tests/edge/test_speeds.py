@@ -109,6 +109,7 @@ def test_a_decoded_mf4_gives_the_same(scan, drive, expected, tmp_path):
         ("time,fl,fr,rl,rr", str, "unit of fl is not given; give --unit"),
         ("time,fl [mm],fr [mm],rl [mm],rr [mm]", str, "nor four wheel speeds|not that of a speed"),
         ("time,fl [mph],fr [kph],rl [kph],rr [kph]", str, "km/h and mph"),
+        ("time_ms,fl_kph,fr_kph,rl_kph,rr_kph", lambda text: re.sub(r"(?m)^(\d\.\d{3})\d+", r"\1", text), "thousands"),
         ("time,a,b,c,d", str, "among a, b, c, d; name four with --wheels"),
         (
             "time,fl_kph,fr_kph,rl_kph,rr_kph",

@@ -25,17 +25,20 @@ from .tables import find_table
 from .text import UnknownFormat
 from .time_column import CLOCK, NUMBER, clock_seconds, is_time_name, time_unit
 
-_ROWS_PER_BLOCK = 4000
+_ROWS_PER_BLOCK = 1000
+_MF4_RECORDS_PER_READ = 20_000
 _SAMPLE_ROWS = 400
 _WORDS = {"true": 1.0, "false": 0.0} | dict.fromkeys(("", "nan", "na", "n/a", "#n/a", "null", "none"), math.nan)
 _IS_NUMBER = re.compile(r"[-+]?[\d.,]+(?:[eE][-+]?\d+)?").fullmatch
 # numpy and MATLAB write exponents. If that has rounded the times, the check of the clock refuses them.
 _IS_TIME = re.compile(rf"(?:{NUMBER})(?:[eE][-+]?\d\d?)?").fullmatch
 _IS_CLOCK = re.compile(CLOCK).fullmatch
+_IS_GROUPED = re.compile(r"\d{1,3}[.,]\d{3}").fullmatch
 
 
 def _names_signals(header: list[str]) -> bool:
-    return sum(map(bool, header)) >= 5 and any(map(is_time_name, header))
+    """Three wheels are too few, but the message then says what is missing."""
+    return sum(map(bool, header)) >= 4 and any(map(is_time_name, header))
 
 
 class _CsvSignals:
@@ -97,13 +100,26 @@ class _CsvSignals:
         except ValueError:
             return np.fromiter(map(self._number, cells, lines), float, len(cells))
 
+    def _times_s(self, cells: tuple[str, ...], lines: tuple[int, ...]) -> np.ndarray:
+        try:
+            times_s = np.fromiter(map(float, cells), float, len(cells)) / self.ticks_per_s
+        except ValueError:
+            times_s = np.array([np.nan])
+        if self.is_clock or not (abs(times_s) < 1e19).all():
+            times_s = np.fromiter(map(self._seconds, cells, lines), float, len(cells))
+        steps_s = np.diff(times_s)
+        if np.count_nonzero(steps_s < 0) > 1 + len(cells) // 10:
+            raise Unreadable("its rows are not in the order of time; sort them by the time column")
+        # 1,005 ms may be a second, or a thousandth of one. Only the first gives rows at a car's pace.
+        if self.ticks_per_s > 1 and _IS_GROUPED(cells[-1]) and len(steps_s) and 0 < np.median(steps_s) < 2e-4:
+            raise Unreadable(f"its time {cells[-1]!r} seems to have a thousands separator; write times without one")
+        return times_s
+
     def read(self, messages: Messages) -> Iterator[Block]:
         while batch := list(islice(self.rows, _ROWS_PER_BLOCK)):
             rows, lines = zip(*batch)
             cells = list(zip(*rows))
-            times_s = np.fromiter(map(self._seconds, cells[self.time_at], lines), float, len(rows))
-            if np.count_nonzero(np.diff(times_s) < 0) > 1 + len(rows) // 10:
-                raise Unreadable("its rows are not in the order of time; sort them by the time column")
+            times_s = self._times_s(cells[self.time_at], lines)
             values = {at: self._numbers(cells[self.places[at]], lines) for at in chain(*messages.values())}
             yield row_frames(messages, times_s, values)[0]
 
@@ -154,8 +170,8 @@ def mf4_table(path: Path, mdf: Any, warn: Notice) -> SignalTable:
 
     def read_message(key: int, members: list[int]) -> Iterator[Block]:
         group = places[members[0]][0]
-        for offset in range(0, mdf.groups[group].channel_group.cycles_nr, 5 * _ROWS_PER_BLOCK):
-            part = {"record_offset": offset, "record_count": 5 * _ROWS_PER_BLOCK, "ignore_invalidation_bits": True}
+        for offset in range(0, mdf.groups[group].channel_group.cycles_nr, _MF4_RECORDS_PER_READ):
+            part = {"record_offset": offset, "record_count": _MF4_RECORDS_PER_READ, "ignore_invalidation_bits": True}
             signals = [mdf.get(None, *places[at], raw=True, **part) for at in members]
             values = np.column_stack([_physical(signal) for signal in signals])
             if not np.isfinite(signals[0].timestamps).all():
