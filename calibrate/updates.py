@@ -50,7 +50,7 @@ class Updates:
         span_s, change = (later - earlier).T
         return change / np.maximum(span_s, width_s / 8)
 
-    def seconds(self, rows: np.ndarray | slice = slice(None)) -> float:
+    def seconds(self, rows: np.ndarray | np.bool_ | slice = slice(None)) -> float:
         return float(self.steps_s[rows].sum())
 
     @cached_property

@@ -15,7 +15,7 @@ from ..updates import GAP_S
 
 ByteOrder = Literal["little", "big"]
 BYTE_ORDERS: tuple[ByteOrder, ...] = ("big", "little")
-MAX_BITS = 16
+MIN_BITS, MAX_BITS = 6, 16
 MIN_RATE_HZ = 8.0
 MIN_FRAMES = 100
 MAX_MESSAGES = 400
@@ -88,10 +88,16 @@ class Field:
 
     def has_reading(self) -> np.ndarray:
         """All ones, and one less, are how a sensor says that it has none."""
-        return replace(self, signed=False).raws() < (1 << self.bits) - 2
+        return replace(self, signed=False).raws() < (1 << self.bits) - 2 * (self.bits >= MIN_BITS)
 
     def series(self) -> Series:
         return self.message.times_s, np.where(self.has_reading(), self.raws(), np.nan)
+
+    @cached_property
+    def roughness(self) -> float:
+        """The usual step from frame to frame, over the spread. Bits that are not the field's own add to it."""
+        raws = self.raws()[self.has_reading()]
+        return float(np.diff(raws).std() / (raws.std() + 1e-9))
 
     def grown(self, up: int = 0, down: int = 0) -> "Field":
         return replace(self, top=self.top - up, bits=self.bits + up + down)
@@ -167,6 +173,11 @@ def _bit(field: Field, place: int) -> np.ndarray:
     return Field(field.message, field.byte_order, field.top + place, 1).raws()
 
 
+def _top_varies(field: Field) -> bool:
+    top = _bit(field, 0)[field.has_reading()]
+    return bool(top.any() and not top.all())
+
+
 def _next_bit_belongs(field: Field) -> bool:
     """A number's lower bits change at least as often as its higher ones. A neighbour's top bit seldom does."""
     lowest, below = (np.diff(_bit(field, place)) != 0 for place in (field.bits - 1, field.bits))
@@ -193,7 +204,7 @@ def grow(windows: Sequence[Field]) -> list[Field]:
         if len(fields) > 1 and fields[0].bits >= 7 and all(map(_next_bit_is_noise, fields)):
             break
         fields = longer
-    while fields[0].bits > 1 and not any(np.ptp(_bit(field, 0)[field.has_reading()]) for field in fields):
+    while fields[0].bits > 1 and not any(map(_top_varies, fields)):
         fields = [field.grown(up=-1) for field in fields]
     return fields
 
@@ -206,8 +217,9 @@ def grow_each(windows: Sequence[Field], taken: Sequence[Field], most: int) -> li
         rivals = [*taken, *(field for field in fields if field.byte_order == window.byte_order)]
         if len(fields) < most and not any(map(top.overlaps, rivals)):
             [field] = grow([window])
-            fields += [] if any(map(field.overlaps, taken)) else [field]
-    return fields
+            fields += [] if field.bits < MIN_BITS or any(map(field.overlaps, taken)) else [field]
+    # A field's top byte fits nearly as well in the wrong byte order.
+    return [field for field in fields if field is min(filter(field.overlaps, fields), key=lambda one: one.roughness)]
 
 
 def widenings(fields: Sequence[Field]) -> Iterator[tuple[list[Field], list[int]]]:
@@ -260,7 +272,7 @@ def covering(fields: Sequence[Field], scale: float, zero: float, low: float, hig
 
     def rank(found: list[Scaled]) -> tuple[float, int]:
         field = found[0].field
-        seen = np.ptp(_bit(field, 0)[field.has_reading()]) > 0  # as the copies of a sign bit are
+        seen = _top_varies(field)  # as the copies of a sign bit are
         return found[0].shortfall(low, high), -field.bits if seen else field.bits
 
     readings = (

@@ -73,7 +73,7 @@ def _zero_by_others(wheels: WheelSet, messages: Sequence[Message]) -> float | No
         return None
     near = 0.015 * (speeds.max() - max(zeros))
     agreeing = [zero for zero in zeros if zero > max(zeros) - near]
-    plain = [zero for zero in _plain_zeros(wheels) if abs(zero - max(zeros)) < near]
+    plain = [zero for zero in _plain_zeros(wheels) if abs(zero - max(zeros)) < 2 * near]
     return plain[0] if plain else float(np.median(agreeing)) if len(agreeing) > 1 else None
 
 

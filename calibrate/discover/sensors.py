@@ -60,7 +60,7 @@ def _is_clearly(role: str, values: np.ndarray, updates: Updates) -> bool:
     return min(misses.values()) > CLEAR_RATIO**2 * own
 
 
-def _linear(role: str, fields: Sequence[Field], usual_order: str, updates: Updates) -> Scaled | None:
+def _linear(role: str, fields: Sequence[Field], updates: Updates) -> Scaled | None:
     fits: list[tuple[float, Scaled]] = []
     for field in fields:
         values = _values(field, updates)
@@ -71,9 +71,8 @@ def _linear(role: str, fields: Sequence[Field], usual_order: str, updates: Updat
         if fit := fit_linear(role, Scaled(widest, 1, added).spec("", ""), values, updates):
             _, _, per_unit, reach = ROLES[role]
             [scaled] = covering([field], fit.gain / per_unit, -fit.bias / fit.gain, -reach, reach)
-            # A field's top byte fits nearly as well in the wrong byte order, and a car mostly keeps to one.
             if scaled.shortfall(-reach, reach) < 0.3 * reach:
-                fits.append((fit.error * (1 if field.byte_order == usual_order else 1.2), scaled))
+                fits.append((fit.error, scaled))
     return min(fits, key=lambda entry: entry[0])[1] if fits else None
 
 
@@ -115,7 +114,7 @@ def find_sensors(messages: Sequence[Message], wheels: Sequence[Field], updates: 
     found: dict[str, Scaled] = {}
     taken = list(wheels)
     for role, windows in zip(expected, best_windows(messages, updates.times_s[sample], targets, WINDOW_BITS, 0.85)):
-        scaled = _linear(role, grow_each(windows, taken, MAX_TRIED), wheels[0].byte_order, updates)
+        scaled = _linear(role, grow_each(windows, taken, MAX_TRIED), updates)
         if scaled and not any(map(scaled.field.overlaps, taken)):
             found[role] = scaled
             taken.append(scaled.field)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import combinations, islice
 
 import numpy as np
@@ -14,6 +15,7 @@ SAMPLES = 500
 MIN_LEVELS = 25
 MAX_PAIRS = 600
 MAX_SETS = 40
+CLEAR_RATIO = 1.5
 MAX_TWIST = 0.25  # of the speed's own spread; real cars stay under 0.1
 _CONTRASTS = np.array([[1, 1, -1, -1], [1, -1, 1, -1], [1, -1, -1, 1]]).T
 
@@ -30,12 +32,18 @@ class WheelSet:
     fields: list[Field]  # in the order in which they are sent
     updates: Updates  # of raw values
 
-    @property
+    @cached_property
     def twist(self) -> float:
         """A rigid car has one sum of two wheels that equals the sum of the others. By how much this set misses."""
-        raws = self.updates.kph
-        spreads = (raws - raws.mean(0)).std(0)
-        return float(((raws / spreads) @ _CONTRASTS).std(0).min())
+        raws = self.updates.smoothed(self.updates.kph, 1.0)
+        return float(((raws / raws.std(0)) @ _CONTRASTS).std(0).min())
+
+    def shared(self, other: "WheelSet") -> int:
+        return sum(any(map(field.overlaps, other.fields)) for field in self.fields)
+
+    @property
+    def roughness(self) -> float:
+        return sum(field.roughness for field in self.fields)
 
 
 def _lively_windows(message: Message, at_s: np.ndarray) -> Iterator[_Window]:
@@ -112,4 +120,11 @@ def wheel_sets(messages: Sequence[Message]) -> list[WheelSet]:
             if len(grown) == MAX_SETS:
                 break
     sets = (WheelSet(fields, joined([field.series() for field in fields])) for fields in grown)
-    return sorted(filter(_could_be_wheels, sets), key=lambda one: one.twist)
+    found = list(filter(_could_be_wheels, sets))
+    # Of two ways to read the same bytes, the wrong one takes in bits that are not the wheels'.
+    found = [one for one in found if not any(one.shared(two) == 4 and two.roughness < one.roughness for two in found)]
+    # The car's own speed can stand in for a wheel. Unless turns show which is the stranger, both sets go.
+    found = [
+        one for one in found if not any(one.shared(two) == 3 and two.twist < CLEAR_RATIO * one.twist for two in found)
+    ]
+    return sorted(found, key=lambda one: one.twist)
