@@ -8,7 +8,8 @@ from itertools import pairwise, permutations
 import numpy as np
 
 from ..firmware_interface.units import KPH_PER_MPS
-from .updates import Updates
+from .status_signals import fit_period_s
+from .updates import GAP_S, Updates, sampled
 
 Order = tuple[int, ...]  # the columns of front left, front right, rear left, rear right
 ORDERS = [order for order in permutations(range(4)) if order[0] < order[1]]
@@ -54,6 +55,16 @@ def order_by_turns(updates: Updates) -> Order | None:
 
     best, rival = sorted(ORDERS, key=miss)[:2]
     return best if miss(best) < min(0.15, miss(rival) / CLEAR_RATIO) else None
+
+
+def _evenly_spaced(updates: Updates) -> Updates:
+    """At the sender's own period, with the frames that a logger lost filled in."""
+    times_s = updates.times_s
+    period_s = fit_period_s(times_s, np.ones(len(times_s), bool)) or GAP_S
+    stretches = np.split(times_s, np.flatnonzero(np.diff(times_s) > GAP_S) + 1)
+    even_s = np.concatenate([np.arange(own[0], own[-1], period_s) for own in stretches])
+    even_s = even_s[~np.isnan(sampled((times_s, times_s), even_s, 4 * period_s))]
+    return Updates(even_s, np.column_stack([np.interp(even_s, times_s, kph) for kph in updates.kph.T]))
 
 
 def _jolts(updates: Updates) -> np.ndarray:
@@ -117,7 +128,7 @@ def order_by_bumps(updates: Updates) -> Order | None:
     """For driving with no tight turn."""
     if updates.seconds(updates.speed_kph > 3) < 10:
         return None
-    sigmas = _echo_sigmas(updates)
+    sigmas = _echo_sigmas(_evenly_spaced(updates))
     slips, twists = _slip_and_twist(updates)
     # A rigid car cannot twist, and its driven wheels share an axle. Neither says which end is the front.
     scores = sigmas + CLEAR_SIGMAS * (np.log2(twists.min() / twists).clip(-1) + (slips / slips.max()))

@@ -96,7 +96,7 @@ class Field:
     @cached_property
     def roughness(self) -> float:
         """The usual step from frame to frame, over the spread. Bits that are not the field's own add to it."""
-        raws = self.raws()[self.has_reading()]
+        raws = self.raws()[self.has_reading() | self.signed]
         return float(np.diff(raws).std() / (raws.std() + 1e-9))
 
     def grown(self, up: int = 0, down: int = 0) -> "Field":

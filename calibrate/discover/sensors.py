@@ -9,13 +9,14 @@ import numpy as np
 from ...edge.wheels.config import WheelConfig
 from ...edge.wheels.turn import TRACK_M
 from ...firmware_interface.units import KPH_PER_MPS
-from ..context import fit_brake, fit_linear
+from ..context import fit_brake, fit_linear, robust_line
 from ..updates import Updates, sampled
 from .fields import Field, Message, Scaled, best_windows, covering, grow_each, widenings
 
 SAMPLES = 800
 WINDOW_BITS = 8
-MAX_TRIED = 6  # fields for each role
+MIN_ALIKE = 0.7  # correlation; reversing turns a sensor's sign against the wheels' for a while
+MAX_TRIED = 10  # fields for each role
 CLEAR_RATIO = 1.3  # by which a field must miss the other things that it could be
 
 
@@ -54,8 +55,15 @@ def _is_clearly(role: str, values: np.ndarray, updates: Updates) -> bool:
     if role == "acceleration":  # and the engine's torque follows it, but not under braking
         return updates.seconds(updates.acceleration_kph_s < -4.5) > 1
     rows = (updates.speed_kph > 6) & ~np.isnan(values)
+    if not rows.any():
+        return False
     smooth, expected = updates.smoothed(np.nan_to_num(values))[rows], measures(updates)
-    misses = {name: 1 - np.corrcoef(smooth, measure[rows])[0, 1] ** 2 for name, measure in expected.items()}
+
+    def miss(measure: np.ndarray) -> float:
+        gain, bias, kept = robust_line(smooth, measure)
+        return float((measure - gain * smooth - bias)[kept].var() / (measure[kept].var() + 1e-12))
+
+    misses = {name: miss(measure[rows]) for name, measure in expected.items()}
     own = misses.pop(role)
     return min(misses.values()) > CLEAR_RATIO**2 * own
 
@@ -113,7 +121,9 @@ def find_sensors(messages: Sequence[Message], wheels: Sequence[Field], updates: 
     targets = np.array([measure[sample] for measure in expected.values()])
     found: dict[str, Scaled] = {}
     taken = list(wheels)
-    for role, windows in zip(expected, best_windows(messages, updates.times_s[sample], targets, WINDOW_BITS, 0.85)):
+    for role, windows in zip(
+        expected, best_windows(messages, updates.times_s[sample], targets, WINDOW_BITS, MIN_ALIKE)
+    ):
         scaled = _linear(role, grow_each(windows, taken, MAX_TRIED), updates)
         if scaled and not any(map(scaled.field.overlaps, taken)):
             found[role] = scaled
