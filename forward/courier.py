@@ -42,6 +42,8 @@ def _explain(error: OSError) -> str:
         )
     if isinstance(error, ssl.SSLError):
         return f"TLS failed ({error.reason or 'cut short'}); check the port, and whether the server wants --cert-file"
+    if isinstance(error, ConnectionResetError):
+        return "the server reset the connection; check that the URL has its protocol and port, with or without TLS"
     if error.errno or isinstance(error, TimeoutError):
         return f"{error.strerror or 'no answer'}; check the URL, the network and the server"
     return printable(str(error))
