@@ -70,7 +70,7 @@ def _check_options(context: click.Context, logs: tuple[Path, ...]) -> None:
 @click.option("--reference", type=PATH, help="A time,speed_kph CSV of the true speed, for the squared error.")
 @click.option("--channel", help="The bus to read, if the log has several.")
 @click.option(
-    "--minutes", type=click.FloatRange(0.25, 600), help="Driving for each kind.  [default: up to 10 of a LOG, or 2.5]"
+    "--minutes", type=click.FloatRange(0.25, 600), help="Driving for each kind.  [default: 2.5, or up to 10 of a LOG]"
 )
 @click.option("--clean-hours", type=click.FloatRange(0.01, 1000), help="Only count false alarms, over this many hours.")
 @click.option(

@@ -24,6 +24,9 @@ from .curves import CURVES_RULE
 from .findings import CLEAN, Evaluation, Findings
 from .score import RULE, detector_steps, injected_rule, score, score_alarm, scored_steps, within
 
+# Driving for each kind, at about 12 attacks a minute. Those on whole frames depend little on how the car is driven.
+FOR_SIGNALS_S, FOR_FRAMES_S = 600.0, 150.0
+
 
 @dataclass(frozen=True, kw_only=True)
 class Injection:
@@ -34,7 +37,7 @@ class Injection:
     mend: bool = False
     context: bool = True  # if not, a detector gets only the frames that it guards
     rounds: int = 1
-    most_s: float = math.inf  # of each source, for each kind
+    most_s: float | None = None  # of each source, for each kind
     seed: int | str = 0
 
 
@@ -131,11 +134,10 @@ def evaluate_injected(
             each for each in clean.events if (each.detector, each.event, each.kind) == (detector, "start", "attack")
         )
         findings.false_alarms += [(source.name, event) for event in alarms]
-        pieces = spool.sample(how.most_s, DRIVE_S) if kinds[detector] else []
+        most_s = how.most_s or (FOR_SIGNALS_S if guarded[detector].specs else FOR_FRAMES_S)
+        pieces = spool.sample(most_s, DRIVE_S) if kinds[detector] else []
         if pieces and pieces[0] is not spool:
-            result.note(
-                f"Each kind was injected into {how.most_s / 60:g} minutes of a longer log; --minutes sets that."
-            )
+            result.note(f"{detector}: each kind was put into {most_s / 60:g} minutes of a longer log; see --minutes.")
         for index, piece in enumerate(pieces):
             part, unforged = source._replace(frames=piece.frames), None
             victims = _victims(part, guarded[detector], kinds[detector], how.signals)

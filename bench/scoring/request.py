@@ -35,7 +35,6 @@ from .evaluate import Injection, evaluate_injected
 from .findings import Evaluation
 from .labelled import evaluate_labelled
 
-LOG_MINUTES = 10.0  # about a hundred attacks of a kind
 _BAR = "{l_bar}{bar}| {elapsed}<{remaining}"
 
 
@@ -114,7 +113,7 @@ def evaluate_logs(
                 [_source(bundle, log, request, notice)],
                 "",
                 kinds,
-                replace(how, seed=seed, most_s=60 * (request.minutes or LOG_MINUTES)),
+                replace(how, seed=seed, most_s=request.minutes and 60 * request.minutes),
                 guarded=guarded,
                 interpreter=request.interpreter,
                 notice=notice,
@@ -160,7 +159,7 @@ def _evaluate_simulated(bundle: Bundle, request: EvaluateRequest, notice: Notice
             (trip() for trip in trips),
             result.driving,
             kinds,
-            replace(how, seed=request.seed),
+            replace(how, seed=request.seed, most_s=math.inf),
             guarded=guarded,
             interpreter=request.interpreter,
             notice=notice,
