@@ -13,6 +13,7 @@ LEAST_COUNTS = 30
 LEAST_PAYLOADS = 40  # different ones: a wrong kind fits so many by chance only if few bytes vary
 MOST_PAYLOADS = 200
 LEAST_VARYING_BYTES = 3
+LEAST_BORROWED_VALUES = 4
 SEARCHED_FRAMES = 1200
 STRIDE = 3  # an alarm takes five wrong frames, so a check of every third meets any such run
 _BITS_SET = np.array([byte.bit_count() for byte in range(256)], np.uint8)
@@ -25,6 +26,10 @@ def clustered(wrong: np.ndarray, within: int) -> bool:
 
 def _values(field: Field, table: np.ndarray) -> np.ndarray:
     return (table[:, field.byte] & field.mask).astype(int) >> field.low_bit
+
+
+def _overlap(field: Field, counter: Counter | None) -> bool:
+    return bool(counter and counter.byte == field.byte and counter.mask & field.mask)
 
 
 def _holds(counter: Counter, table: np.ndarray, on_time: np.ndarray) -> bool:
@@ -66,9 +71,7 @@ def _places(table: np.ndarray, counter: Counter | None) -> Iterator[Checksum]:
     likelihoods = {}
     for field in fields:
         values = _values(field, table)
-        if len(np.unique(values)) > field.bits and not (
-            counter and counter.byte == field.byte and counter.mask & field.mask
-        ):
+        if len(np.unique(values)) > field.bits and not _overlap(field, counter):
             at_an_end = field.byte in (0, length - 1)
             likelihoods[field] = (field.bits, np.mean(np.diff(values) != 0) + 0.15 * at_an_end, field.byte)
     for field in sorted(likelihoods, key=likelihoods.__getitem__, reverse=True):
@@ -145,6 +148,19 @@ class Contents:
             wrong = {payload for payload in set(sample) if not self.checksum.fits(payload)}
             if wrong and clustered(np.array([payload in wrong for payload in sample]), 2):
                 self.checksum = None
+
+    def borrow(self, checksum: Checksum, from_end: bool) -> None:
+        """Payloads that vary too little to tell their checksum can still confirm the one that other messages have."""
+        payloads = list(self._payloads)
+        if self.checksum or not payloads:
+            return
+        place = replace(checksum, byte=checksum.byte + len(payloads[0]) * from_end)
+        counter = self.counter
+        if not 0 <= place.byte <= len(payloads[0]) - (place.bits + 7) // 8 or _overlap(place, counter):
+            return
+        folds = set(map(place.fold, payloads))
+        if len(folds) == 1 and len(set(map(place.read, payloads))) >= LEAST_BORROWED_VALUES:
+            self.checksum = replace(place, constants=tuple(folds))
 
     def _search(self, payloads: Sequence[bytes]) -> None:
         different = list(self._payloads | dict.fromkeys(payloads))

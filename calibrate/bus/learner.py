@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...edge.bus import protocols
-from ...edge.bus.config import BusConfig, MessageRule, SpeedSignal
+from ...edge.bus.config import BusConfig, Checksum, MessageRule, SpeedSignal
 from ...edge.bus.silence import FAST_PERIOD_S, SHARE_AT_IGNITION
 from ...firmware_interface.errors import CanwardenError
 from ...firmware_interface.frames import Frame
@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 STRETCH_FRAMES = 100_000  # about a minute of a car's bus
 MOST_IDS = 4096
 HOLE_S = 2.0  # what a longer silence of the whole bus, or a step of the clock, counts as
+LEAST_SHARING = 3  # messages with one checksum, before it is tried on the rest
 LEAST_FRAMES = 10  # to know an id's lengths
 
 
@@ -171,8 +172,20 @@ class BusLearner:
             self._usually_going = max(self._usually_going, float(np.quantile(going, 0.9)))
         return np.flatnonzero(going < (1 - SHARE_AT_IGNITION) * self._usually_going)
 
+    def _share_checksums(self) -> None:
+        """A maker uses one kind of checksum, at the same end of most messages."""
+        habits: Counter[tuple[Checksum, bool]] = Counter()
+        for evidence in self._evidence.values():
+            if (checksum := evidence.contents.checksum) and not checksum.counter and evidence.length:
+                from_end = 2 * checksum.byte >= evidence.length
+                habits[replace(checksum, byte=checksum.byte - evidence.length * from_end, constants=()), from_end] += 1
+        for habit in [habit for habit, count in habits.most_common() if count >= LEAST_SHARING]:
+            for evidence in self._evidence.values():
+                evidence.contents.borrow(*habit)
+
     def section(self, dbc: "Dbc | None" = None, speeds: Sequence[SpeedSignal] | None = None) -> dict[str, Any]:
         """With no `speeds`, the earlier ones stay."""
+        self._share_checksums()
         diagnostic = {key for key, evidence in self._evidence.items() if evidence.is_diagnostic(key)}
         messages = {key: evidence.rule() for key, evidence in self._evidence.items() if key not in diagnostic}
         if not messages:

@@ -13,6 +13,7 @@ from .message import MessageWatch
 LAG_S = 1.5  # a speedometer is damped, and may be sent only twice a second
 SHARE = 0.05  # of the speed: a speedometer's error is not one ratio over its whole scale
 FRESH_S = 0.25
+REVERSING_KPH = 15.0  # many speed signals read zero in reverse and at a crawl
 WRONG_FRAMES = 4
 
 
@@ -42,10 +43,13 @@ class Speeds:
         for signal, message, decode, strikes in self._watches:
             spec = signal.spec
             raws = decode(message.payload) if message.last_s >= since_s else None
-            # By convention the top raw values mean "not available".
-            if raws is None or raws[0] in spec.invalid_raws or raws[0] >= spec.raw_range[1] - 1 > 255:
+            if raws is None or raws[0] in spec.invalid_raws:
                 continue
             kph = abs(raws[0] * spec.scale + spec.offset) * signal.kph_per_unit
+            # The top raw values mean "this fast or faster", or "not available" at start-up and with a failed sensor.
+            at_top = raws[0] >= spec.raw_range[1] - 1 and (kph < high or low < REVERSING_KPH or row[2])
+            if at_top or (not kph and low < REVERSING_KPH):
+                continue
             if strikes.add(
                 not (1 - SHARE) * low - signal.tolerance_kph <= kph <= (1 + SHARE) * high + signal.tolerance_kph
             ):

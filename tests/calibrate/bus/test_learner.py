@@ -63,6 +63,14 @@ def test_noise_and_copies_are_no_checksum_and_a_distance_is_no_counter():
     assert rule_of(steady).counter and not rule_of(slowing).counter and not rule_of(steady, slowing).counter
 
 
+def test_a_message_that_hardly_varies_gets_the_checksum_of_the_others():
+    make = SENDERS["CRC-8 AUTOSAR"]
+    quiet = message(lambda d: make(d[:1] + bytes(3)))
+    others = [(time_s, key, payload) for time_s, _, payload in message(make) for key in (2, 3, 4)]
+    assert rule_of(quiet).checksum is None
+    assert rule_of(sorted(quiet + others)).checksum.fits(make(b"\1\2\3\4"))
+
+
 def test_a_checksum_that_counts_along_is_not_held_to_counting():
     def frames(level):
         return [(at / 50, 1, bytes([at % 16, level(at), at + level(at) & 15])) for at in range(500)]
