@@ -13,6 +13,7 @@ from ..firmware_interface.errors import CanwardenError
 from ..firmware_interface.logs.blocks import Block, Unreadable
 from ..firmware_interface.logs.signal_table import Messages, SignalTable, named_column, row_frames, with_beats
 from ..firmware_interface.logs.time_column import is_time_name, time_unit
+from ..firmware_interface.wheel_names import own_name
 from .bundle import SHIPPED_PATH, open_bundle
 from .detector import Row, Sinks, ignore
 from .engine import Engine
@@ -23,6 +24,7 @@ from .wheels.config import ALL_FOUR, WHEELS
 
 _NAME = Path("the table")
 _ROWS_PER_BLOCK = 20_000
+_SHARED_S = 0.05
 _SPEED_COLUMNS = CSV_HEADER.strip().split(",")[6:]
 
 
@@ -128,7 +130,7 @@ def scan_speeds(
     fresh: list[Row] = []
     engine = Engine(fitted, Sinks(row=fresh.append, event=on_event, notice=on_notice), interpreter)
     states, masks = np.full(len(times_s), "stale", object), np.full(len(times_s), ALL_FOUR)
-    kph = np.full((len(times_s), len(_SPEED_COLUMNS)), np.nan)
+    kph, latest = np.full((len(times_s), len(_SPEED_COLUMNS)), np.nan), np.zeros(len(times_s), int)
     for block in table.blocks(engine.keys):
         judged = {}
         for row, *frame in zip(sources.pop().tolist(), *(column.tolist() for column in block[:3])):
@@ -138,8 +140,15 @@ def scan_speeds(
                 fresh.clear()
         if rows := list(judged):
             _, states[rows], masks[rows], *figures = zip(*judged.values())
-            kph[rows] = np.array(figures, float).T
+            kph[rows], latest[rows] = np.array(figures, float).T, rows
     engine.finish()
+
+    # A row with speeds that made no update, as in a table at 1 kHz, shares the verdict just before it.
+    latest = np.maximum.accumulate(latest)
+    received = [arrays[table.names.index(own_name(spec))] for spec in engine.detectors["wheels"].specs]
+    shares = ~np.isnan(received).all(0) & (abs(times_s - times_s[latest]) < _SHARED_S)
+    for column in (states, masks, kph):
+        column[shares] = column[latest[shares]]
 
     flags = {name: (masks >> wheel & 1).astype(bool) for wheel, name in enumerate(WHEELS)}
     result = {"time": times_s, "state": states.astype(str), **flags, **dict(zip(_SPEED_COLUMNS, kph.T))}

@@ -15,6 +15,7 @@ from .blocks import Block, Notice, Unreadable, merged, until_damage
 from .signal_table import (
     Messages,
     SignalTable,
+    at_a_cars_pace,
     corner_columns,
     message_block,
     named_column,
@@ -176,7 +177,8 @@ def mf4_table(path: Path, mdf: Any, warn: Notice) -> SignalTable:
             values = np.column_stack([_physical(signal) for signal in signals])
             if not np.isfinite(signals[0].timestamps).all():
                 raise ValueError("a time is not a number")
-            yield message_block(key, signals[0].timestamps + start_s, values)
+            kept = at_a_cars_pace(signals[0].timestamps)
+            yield message_block(key, signals[0].timestamps[kept] + start_s, values[kept])
 
     def read(messages: Messages) -> Iterator[Block]:
         return until_damage(merged([read_message(*message) for message in messages.items()]), warn)

@@ -25,6 +25,7 @@ from .blocks import Block, Keys
 
 MAX_COLUMNS = 10_000
 _WHEELS, _CORNERS = "TABLE_WHEEL_SPEEDS", "TABLE_CORNERS"  # names of messages; a lone set of four is the wheels
+_FASTEST_PERIOD_S, _THINNED_PERIOD_S = 0.003, 0.01
 _STEP = 1e-5  # of a 32-bit field, which then holds about ±21,000
 _NO_READING = 2**31 - 1
 _FIRST_ID = 0x1E00_0000  # no J1939 message lies from here on
@@ -110,6 +111,13 @@ class SignalTable:
         return self._read({key: places for key, places in self._messages.items() if keys is None or key in keys})
 
 
+def at_a_cars_pace(times_s: np.ndarray) -> np.ndarray:
+    """Which samples to keep. Measuring tools resample to 1 kHz or more, which from a car would be a flood of frames."""
+    if not 0 < np.diff(times_s).clip(0, 0.25).sum() < _FASTEST_PERIOD_S * (len(times_s) - 1):
+        return np.arange(len(times_s))
+    return np.flatnonzero(np.diff(np.floor(times_s / _THINNED_PERIOD_S + 0.01), prepend=np.nan))
+
+
 def message_block(key: int, times_s: np.ndarray, values: np.ndarray) -> Block:
     """A frame for each row of `values`. NaN, and a number that the field cannot hold, become "no reading"."""
     with np.errstate(over="ignore"):
@@ -124,7 +132,8 @@ def row_frames(messages: Messages, times_s: np.ndarray, values: dict[int, np.nda
     blocks, rows = [Block.blank(0)], [np.empty(0, int)]
     for key, places in messages.items():
         matrix = np.column_stack([values[at] for at in places])
-        rows.append(np.flatnonzero(~np.isnan(matrix).all(1)))
+        filled = np.flatnonzero(~np.isnan(matrix).all(1))
+        rows.append(filled[at_a_cars_pace(times_s[filled])])
         blocks.append(message_block(key, times_s[rows[-1]], matrix[rows[-1]]))
     order = np.argsort(all_rows := np.concatenate(rows), kind="stable")
     return Block.joined(blocks).where(order), all_rows[order]

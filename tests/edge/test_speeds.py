@@ -92,6 +92,14 @@ def test_axles_on_rows_of_their_own_make_one_update_and_a_hole_is_no_reading(sca
     assert result["rl"][100] and result["speed_kph"][100] == pytest.approx(expected["speed_kph"][100], abs=1)
 
 
+def test_a_table_resampled_to_2_khz_is_no_flood_and_each_row_has_a_verdict(drive):
+    times_s = np.arange(0, drive[0][-1], 0.0005)
+    rows = np.searchsorted(drive[0], times_s, "right") - 1
+    result = scan_speeds(drive[1][rows], time=times_s, unit="km/h")
+    assert set(result["state"][rows < 250]) <= {"warmup", "ok", "suspect"} and result["state"][-1] == "attack"
+    assert result["speed_kph"][rows > 50] == pytest.approx([drive[2][at].speed_kph for at in rows[rows > 50]], abs=1)
+
+
 def test_a_decoded_mf4_gives_the_same(scan, drive, expected, tmp_path):
     asammdf = pytest.importorskip("asammdf")
     with asammdf.MDF() as mdf:

@@ -7,6 +7,7 @@ from importlib.util import find_spec
 import pytest
 from click.testing import CliRunner
 
+from canwarden import read_log
 from canwarden.cli.main import cli
 
 if sys.version_info >= (3, 11):
@@ -49,3 +50,18 @@ def test_each_sample_gives_its_expected_result(canwarden, shared, tmp_path):
         assert ("warning" in result.stderr) == (expected["result"] == "prefix" or "also_ok" in expected), name
         if expected["result"] != "same-values":
             assert times_s == pytest.approx(true_times_s[:count], abs=expected.get("time_step", 1e-6)), name
+
+
+def test_each_log_from_the_field_gives_the_same_wheel_frames(shared):
+    folder = shared / "samples" / "field"
+    expected = list(read_log(folder / "slcan-weact" / "d.log"))
+    for case in sorted(folder.glob("*/case.toml")):
+        verb, name, *_ = tomllib.loads(case.read_text())["command"].split()
+        if verb != "scan" or case.parent.name.startswith(("dbc", "j1939")):  # those hold other frames
+            continue
+        if name.endswith(".MF4") and not find_spec("asammdf"):
+            continue
+        frames = list(read_log(case.parent / name, {0x0AA}))
+        assert [frame[1:] for frame in frames] == [frame[1:] for frame in expected], case
+        shift_s = expected[0][0] - frames[0][0]
+        assert [frame[0] + shift_s for frame in frames] == pytest.approx([frame[0] for frame in expected], abs=1e-3)
