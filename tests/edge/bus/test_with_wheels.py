@@ -1,5 +1,6 @@
 """The bus detector beside the wheel detector, from the command line, and live."""
 
+import io
 import json
 import threading
 from dataclasses import asdict, replace
@@ -96,7 +97,7 @@ def test_a_bundle_with_only_the_bus_detector_scans(canwarden, tmp_path):
 def test_the_panel_and_the_published_frame_show_the_alarm(bundle, tmp_path):
     watched, out = (LinkSettings(interface="virtual", channel=str(tmp_path / name)) for name in ("car", "out"))
     service, stop = Service(open_bundle(bundle), watched, publish=PublishOptions(link=out)), threading.Event()
-    thread, console = threading.Thread(target=service.run, args=(stop,)), Console(record=True, quiet=True)
+    thread, console = threading.Thread(target=service.run, args=(stop,)), Console(record=True, file=io.StringIO())
     reset = can.Message(arbitration_id=0x7E0, is_extended_id=False, data=b"\2\x11\1")
     with can.Bus(watched.channel, "virtual") as car, can.Bus(out.channel, "virtual") as listener:
 
