@@ -42,6 +42,7 @@ def launch(playwright):
 
 def main_thread_clock(page):
     """A function that gives the CPU seconds that the page has used."""
+    page.set_default_timeout(300_000)  # a busy machine takes longer, but no more CPU time
     tools = page.context.new_cdp_session(page)
     tools.send("Performance.enable")
     return lambda: {each["name"]: each["value"] for each in tools.send("Performance.getMetrics")["metrics"]}[

@@ -130,3 +130,12 @@ def test_each_detector_gets_its_own_figure(scan, bus, tmp_path, monkeypatch):
     bundle = write_bundle(tmp_path / "bundle", SHIPPED.detectors | {"horn": {"key": 0x555}}, SHIPPED.files, [])
     output = scan(without(bus, 0, 5, [0x555]), bundle=bundle.path, exit_code=3)[1]
     assert "watched 12.0 s of 12.0 s (wheels), 6.99 s of 12.0 s (horn)" in output
+
+
+def test_a_fault_is_told_apart_from_an_alarm_and_fails_nothing(scan, tmp_path, monkeypatch):
+    monkeypatch.setitem(DETECTORS, "horn", "toy_detector:HornDetector")
+    bundle = write_bundle(tmp_path / "bundle", {"horn": {"key": 0x555, "kind": "fault"}}, {}, []).path
+    frames = [(100 + tick / 10, 0x555, bytes([tick == 5])) for tick in range(20)]
+    output = scan(frames, "--report", "page.html", bundle=bundle)[1]
+    assert "no alarms, 1 fault;" in output and "A fault is not an attack" in output
+    assert '<section class="banner warn"><h2>No alarms, 1 fault<' in (tmp_path / "page.html").read_text("utf-8")

@@ -6,7 +6,10 @@ from canwarden.edge.events import Episode
 
 class HornDetector(Detector):
     def __init__(self, bundle, sinks, interpreter):
-        key, self.alarm = bundle.section("horn")["key"], Episode("attack", "horn", sinks.event)
+        key, self.alarm = (
+            bundle.section("horn")["key"],
+            Episode(bundle.section("horn").get("kind", "attack"), "horn", sinks.event),
+        )
         self.keys, self.handlers = frozenset([key]), {key: self.hear}
 
     def hear(self, time_s, payload):
