@@ -22,24 +22,33 @@ CLEAR_RATIO = 3.0  # by which the next best order must miss
 ECHO_SIGMAS = 4.0
 _CHANCE_SIGMAS = 2.5  # what the loudest of so many wheelbases reaches with no echo
 _BANDS_KPH = (3, 12, 25, 50, 90, 400)
+_LEAST_LAG = 3
 _BAND_ROWS = 15_000
 CLEAR_SIGMAS = 3.0  # by which the best order must lead
 _BLOCK_S = 4.0
 _RINGING_S = 0.35
 
 
-def _equalised(updates: Updates) -> np.ndarray:
-    """Smooth speeds, as if the tyres were equal: most driving is nearly straight."""
-    kph = updates.smoothed(updates.kph, 0.5)
-    fast = updates.speed_kph >= 0.5 * np.quantile(updates.speed_kph, 0.98)
-    return kph / np.median(kph[fast] / np.maximum(kph[fast].mean(1, keepdims=True), 1), axis=0).clip(0.5)
+def _tyre_ratios(updates: Updates) -> np.ndarray:
+    """How fast each wheel turns, beside the others: most fast driving is nearly straight."""
+    kph = updates.smooth_kph[updates.speed_kph >= 0.5 * np.quantile(updates.speed_kph, 0.98)]
+    return np.median(kph / np.maximum(kph.mean(1, keepdims=True), 1), axis=0).clip(0.5)
 
 
 def order_by_turns(updates: Updates) -> Order | None:
     """In a tight turn the outer wheels outrun the inner, and the front outrun the rear by a known amount."""
     if updates.seconds(updates.speed_kph > 3) < MIN_TURN_S:
         return None
-    kph = _equalised(updates)
+    ratios = _tyre_ratios(updates)
+    order = _order_by_turns(updates, ratios)
+    # Tyres differ by axle, not by side. Then the drive was mostly one turn, as in a car park.
+    if order and abs(ratios[list(order)] @ (-0.5, 0.5, -0.5, 0.5)) > 0.015:
+        return _order_by_turns(updates, np.ones(4))
+    return order
+
+
+def _order_by_turns(updates: Updates, ratios: np.ndarray) -> Order | None:
+    kph = updates.smoothed(updates.kph, 0.5) / ratios
     ordered = np.sort(kph, axis=1)
     # Between the slow pair and the fast pair, so that one wheel that spins or locks makes no turn.
     parting_kph, mean_kph = (ordered[:, 2:] - ordered[:, :2]).mean(1), kph.mean(1)
@@ -101,7 +110,9 @@ def _echo_sigmas(updates: Updates) -> np.ndarray:
         return pairs[fl, rl] + pairs[fr, rr]
 
     squares = np.zeros(len(ORDERS))
-    for low_kph, high_kph in pairwise(_BANDS_KPH):
+    # An echo within a few readings cannot be told from the bump itself.
+    fastest_kph = KPH_PER_MPS * WHEELBASES_M[0] / (_LEAST_LAG * np.median(updates.steps_s))
+    for low_kph, high_kph in pairwise(np.minimum(_BANDS_KPH, fastest_kph)):
         rows = np.flatnonzero((low_kph < updates.speed_kph) & (updates.speed_kph <= high_kph))[:_BAND_ROWS]
         if updates.seconds(rows) > _BLOCK_S:
             chance = np.mean([alike(rows, ahead_m) ** 2 for ahead_m in _NO_WHEELBASES_M])
@@ -113,14 +124,16 @@ def _echo_sigmas(updates: Updates) -> np.ndarray:
 def _slip_and_twist(updates: Updates) -> tuple[np.ndarray, np.ndarray]:
     """For each order: how much its axles part as the car pulls, and by how much they disagree about the bend."""
     rows = updates.speed_kph > 3
-    kph, speed_kph = _equalised(updates)[rows], updates.speed_kph[rows]
+    kph, speed_kph = updates.smoothed(updates.kph, 0.5)[rows] / _tyre_ratios(updates), updates.speed_kph[rows]
     causes = np.column_stack([speed_kph, speed_kph * updates.acceleration_kph_s[rows]])
     slips, twists = [], []
     for order in ORDERS:
         gaps = kph[:, order] @ np.array([[1, 1, -1, -1], [1, -1, -1, 1]]).T
         fit = np.linalg.lstsq(causes, gaps, rcond=None)[0]
-        slips.append(abs(fit[1, 0]))
-        twists.append((gaps - causes @ fit)[:, 1].std())
+        axles, twist = (gaps - causes @ fit).std(0)
+        explained = 1 - (axles / (gaps[:, 0].std() + 1e-9)) ** 2
+        slips.append(abs(fit[1, 0]) * (explained > 0.3))  # with all wheels driven, what is left is chance
+        twists.append(twist + 1e-9)
     return np.array(slips), np.array(twists)
 
 
@@ -128,10 +141,13 @@ def order_by_bumps(updates: Updates) -> Order | None:
     """For driving with no tight turn."""
     if updates.seconds(updates.speed_kph > 3) < 10:
         return None
-    sigmas = _echo_sigmas(_evenly_spaced(updates))
+    even = _evenly_spaced(updates)
+    if even.seconds() < 10:
+        return None
+    sigmas = _echo_sigmas(even)
     slips, twists = _slip_and_twist(updates)
     # A rigid car cannot twist, and its driven wheels share an axle. Neither says which end is the front.
-    scores = sigmas + CLEAR_SIGMAS * (np.log2(twists.min() / twists).clip(-1) + (slips / slips.max()))
+    scores = sigmas + CLEAR_SIGMAS * (np.log2(twists.min() / twists).clip(-1) + slips / (slips.max() or 1))
     rival, best = np.argsort(scores)[-2:]
-    clear = sigmas[best] > ECHO_SIGMAS and scores[best] - scores[rival] > CLEAR_SIGMAS
+    clear = sigmas[best] > max(ECHO_SIGMAS, np.median(sigmas) + 2) and scores[best] - scores[rival] > CLEAR_SIGMAS
     return ORDERS[best] if clear else None

@@ -185,12 +185,13 @@ def _next_bit_belongs(field: Field) -> bool:
 
 
 def _next_bit_is_noise(field: Field) -> bool:
-    """A bit of the same number could not keep changing for seconds, whenever the bits above it stand still."""
-    starts = np.flatnonzero(np.diff(field.raws(), prepend=-1 << MAX_BITS))
-    ends = np.append(starts[1:], len(field.message.times_s)) - 1
-    long = (field.message.times_s[ends] - field.message.times_s[starts] > 2) & (ends - starts > 20)
+    """A bit of the same number would not keep changing while the car stands."""
+    raws, times_s = field.raws(), field.message.times_s
+    starts = np.flatnonzero(np.diff(raws, prepend=-1 << MAX_BITS))
+    ends = np.append(starts[1:], len(times_s)) - 1
+    long = (times_s[ends] - times_s[starts] > 1.5) & (raws[starts] == raws.min())
     changes = np.cumsum(np.diff(_bit(field, field.bits), prepend=0) != 0)
-    return bool(long.any() and ((changes[ends] - changes[starts]) > 0.1 * (ends - starts))[long].all())
+    return bool(long.any() and ((changes[ends] - changes[starts]) > 0.2 * (ends - starts))[long].all())
 
 
 def grow(windows: Sequence[Field]) -> list[Field]:

@@ -67,9 +67,9 @@ def _zero_by_others(wheels: WheelSet, messages: Sequence[Message]) -> float | No
     for field in grow_each(windows, wheels.fields, MAX_WITNESSES):
         widest = [wider for [wider], _ in widenings([field]) if not wider.signed][-1:]
         for raws in (one.raws()[one.message.rows_at(at_s)] for one in widest):
-            gain, zero, _ = robust_line(raws, speeds)
-            zeros += [zero] if gain > 0 and zero < speeds.min() else []
-    if not zeros:
+            gain, bias, _ = robust_line(speeds, raws)
+            zeros += [-bias / gain] if gain > 0 and -bias / gain < speeds.min() else []
+    if not zeros or speeds.min() - max(zeros) > np.ptp(speeds):  # a line cannot be followed far beyond its points
         return None
     near = 0.015 * (speeds.max() - max(zeros))
     agreeing = [zero for zero in zeros if zero > max(zeros) - near]

@@ -14,7 +14,7 @@ WINDOW_BITS = 10  # the narrowest wheel speed, so a window of this width fits in
 SAMPLES = 500
 MIN_LEVELS = 25
 MAX_PAIRS = 600
-MAX_SETS = 40
+MAX_SETS = 80
 CLEAR_RATIO = 1.5
 MAX_TWIST = 0.25  # of the speed's own spread; real cars stay under 0.1
 _CONTRASTS = np.array([[1, 1, -1, -1], [1, -1, 1, -1], [1, -1, -1, 1]]).T
@@ -79,11 +79,13 @@ def _fours(messages: Sequence[Message], at_s: np.ndarray) -> Iterator[list[Field
     """Two pairs, in one message or in two of one rate. The windows that show the most come first."""
     pairs = [pair for message in messages for pair in islice(_pairs(message, at_s), MAX_PAIRS)]
     pairs = sorted(pairs, key=lambda pair: -pair[0].spread)[:MAX_PAIRS]
+    seen = set()  # four fields make two pairs in three ways
     for at, one in enumerate(pairs):
         for other in pairs[:at]:
             fields = [window.field for window in (*one, *other)]
             as_often = 0.8 < len(fields[0].message.times_s) / len(fields[2].message.times_s) < 1.25
-            if as_often and fit_together(fields) and _agree(one[0], other[0]):
+            if as_often and frozenset(fields) not in seen and fit_together(fields) and _agree(one[0], other[0]):
+                seen.add(frozenset(fields))
                 yield fields
 
 
@@ -94,6 +96,8 @@ def _sent_order(field: Field) -> tuple[int, int]:
 def _could_be_wheels(wheels: WheelSet) -> bool:
     raws = wheels.updates.kph
     if wheels.fields[0].bits < 7 or len(raws) < 100 or not np.ptp(raws, axis=0).all():
+        return False
+    if max(np.ptp(np.log(raws.std(0))), np.ptp(raws.mean(0)) / np.ptp(raws)) > 0.25:  # they were grown out of step
         return False
     moving = raws[(np.diff(raws, axis=0, prepend=raws[:1]) != 0).any(1)]
     copies = any(np.mean(moving[:, one] == moving[:, other]) > 0.95 for one, other in combinations(range(4), 2))
@@ -109,18 +113,19 @@ def wheel_sets(messages: Sequence[Message]) -> list[WheelSet]:
         return []
     times_s = max((message.times_s for message in messages), key=len)
     at_s = times_s[np.linspace(0, len(times_s) - 1, SAMPLES).astype(int)]
-    grown: list[list[Field]] = []
+    found: list[WheelSet] = []
+    tried = 0
 
-    def known(window: Field, fields: list[Field]) -> bool:
-        return any(window.overlaps(field) and window.byte_order == field.byte_order for field in fields)
+    def known(window: Field, wheels: WheelSet) -> bool:
+        return any(window.overlaps(field) and window.byte_order == field.byte_order for field in wheels.fields)
 
     for windows in _fours(messages, at_s):
-        if not any(all(known(window, fields) for window in windows) for fields in grown):
-            grown.append(sorted(grow(windows), key=_sent_order))
-            if len(grown) == MAX_SETS:
+        if not any(all(known(window, wheels) for window in windows) for wheels in found):
+            fields = sorted(grow(windows), key=_sent_order)
+            wheels = WheelSet(fields, joined([field.series() for field in fields]))
+            found += [wheels] if _could_be_wheels(wheels) else []
+            if (tried := tried + 1) == MAX_SETS:
                 break
-    sets = (WheelSet(fields, joined([field.series() for field in fields])) for fields in grown)
-    found = list(filter(_could_be_wheels, sets))
     # Of two ways to read the same bytes, the wrong one takes in bits that are not the wheels'.
     found = [one for one in found if not any(one.shared(two) == 4 and two.roughness < one.roughness for two in found)]
     # The car's own speed can stand in for a wheel. Unless turns show which is the stranger, both sets go.

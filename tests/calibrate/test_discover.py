@@ -140,6 +140,15 @@ def test_corners_come_from_turns_and_from_bumps(drive):
     assert order_by_bumps(Updates(times_s, kph[:, None] + rng.normal(0, 0.1, (4000, 4)))) is None
 
 
+def test_a_drive_that_is_mostly_one_turn_does_not_pass_for_odd_tyres():
+    times_s = np.arange(2000) / 100
+    kph = np.where(times_s < 13, 12.0, 5.5)
+    lateral = np.where(times_s < 13, 0.12, np.where(times_s < 16, 0.3, 0)) * kph
+    rear = kph[:, None] + np.outer(lateral, (-0.5, 0.5))
+    wheels = np.column_stack([np.hypot(rear, 1.75 * lateral[:, None]), rear])
+    assert order_by_turns(Updates(times_s, wheels)) in ((0, 1, 2, 3), None)
+
+
 def test_more_logs_are_added_to_the_bus_detector_alone(canwarden, tmp_path):
     short = simulate_drive(5, 10, "town")
     write_log(tmp_path / "one.log", short.frames())
