@@ -221,6 +221,12 @@ class Doctor:
         )
         seen = []
         for name, detector in self.engine.detectors.items():
+            if detector.sees_every_frame:  # its rare ids need not come while we listen
+                learnt = len(detector.keys & set(self.arrivals_s))
+                if 2 * learnt <= len(self.arrivals_s):
+                    raise CanwardenError(f"only {learnt} of the bus's {len(self.arrivals_s)} ids were learnt: {remedy}")
+                seen.append(f"{learnt} of the {len(detector.keys)} ids that the {name} detector learnt")
+                continue
             for key in sorted(detector.keys):
                 times_s, period_s = self.arrivals_s.get(key, []), _period_s(self.bundle, name, key)
                 if not times_s:

@@ -8,11 +8,13 @@ from dataclasses import asdict, replace
 import can
 import pytest
 from bus_car import PLAIN, alarms, changed, drive, engine_for, learn, rules, sent
+from click.testing import CliRunner
 from rich.console import Console
 from rig import wait_for
 
 from canwarden import Monitor
 from canwarden.bench.sim.drive import simulate_drive
+from canwarden.cli.main import cli
 from canwarden.edge.bundle import open_bundle, write_bundle
 from canwarden.edge.bus.config import SpeedSignal
 from canwarden.edge.live.panel import render
@@ -113,6 +115,16 @@ def test_the_panel_and_the_published_frame_show_the_alarm(bundle, tmp_path):
         finally:
             stop.set()
             thread.join()
+
+
+@pytest.mark.parametrize(("key", "finding"), [(0x300, "ok"), (0x301, "FAIL")])
+def test_doctor_needs_the_learnt_bus_but_not_each_of_its_ids(key, finding, tmp_path):
+    write_bundle(tmp_path / "bundle", {"bus": rules()}, {}, ())
+    options = ["--bundle", tmp_path / "bundle", "-i", "virtual", "-c", tmp_path.name, "--seconds", 1]
+    with can.Bus(tmp_path.name, "virtual") as car:
+        car.send_periodic(can.Message(arbitration_id=key, is_extended_id=False, data=bytes(8)), 0.1)
+        output = CliRunner().invoke(cli, ["doctor", *map(str, options)]).output
+    assert [finding, "bundle"] in [line.split()[:2] for line in output.splitlines()], output
 
 
 @pytest.mark.parametrize(
