@@ -28,19 +28,18 @@ class Alarm:
         signals: Sequence[str] = (),
         period_s: float = 0,
     ) -> None:
-        """`period_s` is how long it may take for the cause to show again."""
+        """`period_s` is how long it may take for the cause to show again, if the attack is on one slow message."""
         if not self.active:
             self._keys, self._checks, self.active, self._until_s = set(), {}, True, time_s
             self._paid_until_s = max(self._paid_until_s, time_s) + EPISODE_EVERY_S
-        self._until_s = max(
-            self._until_s, time_s + HOLD_S + period_s, self._paid_until_s - EPISODE_RUN * EPISODE_EVERY_S
-        )
         room = MOST_IDS - len(self._keys)
         new = [key for key in keys if key not in self._keys][:room] if room else []
         if new or signals or check not in self._checks:
             self._keys.update(new)
             self._checks[check] = None
             self._episode.start(time_s, signals, f"{check.replace('_', ' ')}: {reason}", check=check, keys=new)
+        hold_s = HOLD_S + (period_s if len(self._keys) == 1 else 0)
+        self._until_s = max(self._until_s, time_s + hold_s, self._paid_until_s - EPISODE_RUN * EPISODE_EVERY_S)
 
     def review(self, time_s: float) -> None:
         if self.active and time_s >= self._until_s:

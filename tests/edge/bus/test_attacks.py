@@ -61,6 +61,11 @@ def test_an_alarm_ends_on_a_silent_bus():
     assert [event.event for event in events] == ["start", "end"]
 
 
+def test_a_slow_message_among_many_does_not_prolong_the_alarm():
+    first = sent(0, bytes(8), 1000, 5, 0.5) + sent(SLOW, b"", 20, 5, 0.5)
+    assert len(alarms(drive() + first + sent(0, bytes(8), 1000, 6.8, 0.1))) == 2
+
+
 def test_mended_counters_and_checksums_pass():
     rule = BusConfig.from_json(rules()).messages[COUNTED]
     assert not alarms(changed(COUNTED, lambda payload: rule.checksum.mended(payload[:4] + b"\1" + payload[5:])))
