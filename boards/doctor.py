@@ -131,7 +131,8 @@ class Doctor:
             # Asked for just as it stands, the link is left as it stands.
             self.state, ack = state, not state.listen_only
         self.settings = settings
-        asked = replace(settings, **dict.fromkeys(TIMING)) if self.state else settings
+        unset: dict[str, Any] = dict.fromkeys(TIMING)
+        asked = replace(settings, **unset) if self.state else settings
         self._listen(
             LinkRequest(
                 settings=asked, mode="ack" if ack else "listen", keys=self.engine.urgent_keys if self.engine else ()
