@@ -63,9 +63,9 @@ def windows():
         windows = Windows(Path(home))
         try:
             windows.install()
-            assert "Caught" in windows.canwarden("demo --out .")
-            windows.canwarden("simulate --seconds 40 --out clean.log")
+            windows.canwarden("simulate --seconds 40 --out clean.log --dbc-out car.dbc")
             windows.canwarden("init --dbc car.dbc clean.log --out car.bundle")
+            windows.canwarden("inject clean.log --bundle car.bundle --out forged.log")
             yield windows
         finally:
             for option in ("--kill", "--wait"):
@@ -81,18 +81,22 @@ def test_git_for_windows_checks_out_every_file_as_it_is(tmp_path):
     assert subprocess.run(["diff", "-qr", "true", "false"], cwd=tmp_path).returncode == 0
 
 
+def test_the_demo_runs(windows):
+    assert "Caught" in windows.canwarden("demo")
+    assert (windows.folder / "canwarden-demo/report.html").exists()
+
+
 def test_a_scan_gives_the_verdicts_of_linux(windows, canwarden):
     folder = windows.folder
-    windows.canwarden("scan drive.log --bundle car.bundle --csv win.csv --events win.jsonl --report win.html")
+    windows.canwarden("scan forged.log --bundle car.bundle --csv win.csv --events win.jsonl --report win.html")
     outputs = ("--csv", folder / "linux.csv", "--events", folder / "linux.jsonl")
-    canwarden("scan", folder / "drive.log", "--bundle", folder / "car.bundle", *outputs)
+    canwarden("scan", folder / "forged.log", "--bundle", folder / "car.bundle", *outputs)
     compare(folder / "linux", folder / "win", least_share=0.99)
     assert "</html>" in (folder / "win.html").read_text(encoding="utf-8")
 
 
 def test_attacks_are_injected_and_scored(windows, canwarden):
     folder = windows.folder
-    windows.canwarden("inject clean.log --bundle car.bundle --out forged.log")
     assert json.loads(windows.canwarden("evaluate forged.log --bundle car.bundle --labels forged.labels.csv --json"))
     canwarden("inject", folder / "clean.log", "--bundle", folder / "car.bundle", "--out", folder / "linux.log")
     assert list(read_log(folder / "forged.log")) == list(read_log(folder / "linux.log"))
