@@ -22,6 +22,7 @@ from .sensors import ROLES, find_sensors
 from .wheel_sets import WheelSet, wheel_sets
 
 MAX_TRIED = 8
+LEAST_TOP_KPH = 160
 WHAT_TO_RECORD = "record a few minutes with a stop, a straight above 30 km/h, and slow, tight turns both ways"
 
 
@@ -84,6 +85,8 @@ def _car(found: WheelSet, messages: list[Message], recording: Recording, ruler: 
     updates = updates.where(updates.kph.min(1) >= 0)
     order, axles = _corners(updates)
     wheels = covering([found.fields[column] for column in order], gain, zero, 0, TOP_KPH)
+    if wheels[0].shortfall(0, LEAST_TOP_KPH) > 1:
+        raise Unsettled(f"they cannot hold 0 to {LEAST_TOP_KPH} km/h; check the unit, and record a faster drive")
     updates = Updates(updates.times_s, updates.kph[:, order])
     updates = updates.scaled(fit_stagger(updates))
     sensors = find_sensors(messages, [wheel.field for wheel in wheels], updates.scaled(fit_ratios(updates) or 1))

@@ -135,13 +135,15 @@ def fit_together(fields: Sequence[Field]) -> bool:
 
 def _unwrapped(windows: Sequence[Field]) -> list[Field]:
     """Their top bits, grown upwards until the values no longer wrap, with a sign if they need one."""
-    # Rows of all zeros or all ones may be a start-up pattern. A wrap shows between their neighbours as well.
-    rows = [np.flatnonzero(window.has_reading() & (window.raws() != 0)) for window in windows]
-    unbroken = [np.diff(window.message.unbroken[kept]) == 0 for window, kept in zip(windows, rows)]
+    # Rows of all zeros or all ones may be a start-up pattern, so they only settle a tie.
+    sure = [window.has_reading() & (window.raws() != 0) for window in windows]
 
-    def wraps(fields: list[Field]) -> int:
-        leaps = (abs(np.diff(field.raws()[kept])) > 1 << _SURE_BITS - 1 for field, kept in zip(fields, rows))
-        return sum(int((leap & whole).sum()) for leap, whole in zip(leaps, unbroken))
+    def leaps(field: Field, rows: np.ndarray | slice) -> int:
+        far = abs(np.diff(field.raws()[rows])) > 1 << _SURE_BITS - 1
+        return int((far & (np.diff(field.message.unbroken[rows]) == 0)).sum())
+
+    def wraps(fields: list[Field]) -> tuple[int, int]:
+        return sum(map(leaps, fields, sure)), sum(leaps(field, slice(None)) for field in fields)
 
     readings = (
         [replace(window, bits=_SURE_BITS, signed=signed).grown(up) for window in windows]

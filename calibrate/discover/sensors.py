@@ -55,7 +55,8 @@ def _is_clearly(role: str, values: np.ndarray, updates: Updates) -> bool:
     if role == "acceleration":  # and the engine's torque follows it, but not under braking
         return updates.seconds(updates.acceleration_kph_s < -4.5) > 1
     rows = (updates.speed_kph > 6) & ~np.isnan(values)
-    if not rows.any():
+    # At speed, the outer tyres' load also parts the wheels, and that follows the sideways acceleration.
+    if updates.seconds(rows & (updates.speed_kph < 50) & (abs(updates.lateral_kph) > 0.5)) < 2:
         return False
     smooth, expected = updates.smoothed(np.nan_to_num(values))[rows], measures(updates)
 
