@@ -39,7 +39,8 @@ def _corners(updates: Updates) -> tuple[Order, str]:
         return order, "the front wheels outrun the rear in tight turns"
     if order := order_by_bumps(updates):
         return order, "the front wheels meet each bump before the rear"
-    raise Unsettled("the driving does not show which is which; record slow, tight turns both ways")
+    # Bumps are matched by distance, so a unit that is far off hides them.
+    raise Unsettled("the driving does not show which is which; check the top speed, or record slow, tight turns")
 
 
 def _message(key: int, specs: list[SignalSpec], comment: str) -> DbcMessage:
