@@ -176,7 +176,7 @@ def detector_steps(run: Run, detector: str, truths: Sequence[Truth] = ()) -> Ste
     events = _alarm_events(run, detector, truths)
     silences = _episodes(event for event in events if event.kind == "stale")
     if silences and len(times_s) > 1 and (gaps_s := np.diff(times_s)).min() > 0:
-        # No model runs while a message is missing. Those ticks must still be scored, for other detectors too.
+        # Some models pause while a message is missing. Those ticks must still be scored, for other detectors too.
         tick_s = np.median(gaps_s)
         unjudged_s = np.concatenate(
             [
@@ -184,6 +184,8 @@ def detector_steps(run: Run, detector: str, truths: Sequence[Truth] = ()) -> Ste
                 for span in silences
             ]
         )
+        before, after = (np.searchsorted(times_s, unjudged_s + side * 0.75 * tick_s) for side in (-1, 1))
+        unjudged_s, scores = unjudged_s[before == after], np.where(within(times_s, silences), np.inf, scores)
         at = np.searchsorted(times_s, unjudged_s)
         times_s, scores = np.insert(times_s, at, unjudged_s), np.insert(scores, at, np.inf)
     return Steps(times_s, within(np.maximum.accumulate(times_s), _episodes(events)), scores)

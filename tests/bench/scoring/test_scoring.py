@@ -70,8 +70,9 @@ def test_speed_errors_add_up_over_runs():
     assert (result + result).squared_error == pytest.approx(0.9)
 
 
-def test_silence_is_an_alarm_only_where_frames_may_be_suppressed():
-    names, ticks_s = ("M.A", "M.B", "M.C"), TIMES_S[~during((10.2, 12), (30, 33))]
+@pytest.mark.parametrize("pauses", [True, False])
+def test_silence_is_an_alarm_only_where_frames_may_be_suppressed(pauses):
+    names, ticks_s = ("M.A", "M.B", "M.C"), TIMES_S[~(during((10.2, 12), (30, 33)) & pauses)]
     events = [
         Event(time_s, event, "stale", "signals", names, "")
         for time_s, event in ((10.2, "start"), (12, "end"), (30, "start"), (33, "end"))
