@@ -25,6 +25,7 @@ MOST_REMEMBERED = 2048
 MOST_NOTICES = 8
 # Frames a second, and by how many frames an id may run ahead of that.
 RARE = (5.0, 10)  # a button sends a few frames
+IDLING = (50.0, 10)  # a unit that the clean logs lack, which woke with the bus and has not changed its payload since
 WAKING = (250.0, 100)  # a unit that starts may chatter
 SERVICE = (250.0, 40)  # a dongle waits for each answer
 TRANSFER = (250.0, 600)  # the longest classic ISO-TP message is 585 frames
@@ -36,10 +37,10 @@ _TRANSFER_FLAG = 1 << 32
 
 
 class Stranger:
-    __slots__ = ("ahead", "last_s", "suspect")
+    __slots__ = ("ahead", "idle_payload", "last_s", "suspect")
 
-    def __init__(self) -> None:
-        self.ahead, self.last_s, self.suspect = 0.0, -inf, True
+    def __init__(self, idle_payload: bytes | None) -> None:
+        self.ahead, self.idle_payload, self.last_s, self.suspect = 0.0, idle_payload, -inf, True
 
 
 class Strangers:
@@ -64,11 +65,13 @@ class Strangers:
         if (stranger := self._met.get(entry)) is None:
             if len(self._met) >= MOST_REMEMBERED:  # the half that has been quiet for longest goes
                 self._met = dict(sorted(self._met.items(), key=lambda item: item[1].last_s)[MOST_REMEMBERED // 2 :])
-            stranger = self._met[entry] = Stranger()
+            stranger = self._met[entry] = Stranger(payload if waking else None)
+        if payload != stranger.idle_payload:
+            stranger.idle_payload = None
         gap_s = time_s - stranger.last_s
         if stranger.suspect and gap_s > SUSPECT_S and not limit and not self._was_requested(key):
             self._count_new(time_s, key, waking)
-        most_hz, burst_frames = limit or (WAKING if waking else RARE)
+        most_hz, burst_frames = limit or (WAKING if waking else RARE if stranger.idle_payload is None else IDLING)
         stranger.ahead = frames_ahead(max(stranger.ahead, 0), gap_s, RATE_SLACK / most_hz)
         if stranger.ahead > burst_frames and gap_s * most_hz < 1:
             stranger.ahead = burst_frames
@@ -127,7 +130,7 @@ class Strangers:
             del self._untold[key]
             self._told.add(key)
             if len(self._told) <= MOST_NOTICES:
-                self._notice(f"id {key_text(key)} is not in the clean logs; it is rare, so it raises no alarm")
+                self._notice(f"id {key_text(key)} is not in the clean logs; it is rare or idle, so it raises no alarm")
             else:
                 self._notice(
                     "more rare ids are not in the clean logs; add this log with `canwarden init` if it is clean"

@@ -22,6 +22,7 @@ def random_frames(pick):
 ATTACKS = {
     "flood": (drive() + sent(0, bytes(8), 2000), "flood", 0, 0.05),
     "unknown id": (drive() + sent(0x123, bytes(8), 20), "stranger", 0x123, 1),
+    "an idle unit's id": (drive() + sent(0x292, b"\0", 30, 0, 5) + sent(0x292, b"\1", 30), "stranger", 0x292, 1),
     "random ids": (drive() + random_frames(lambda: RNG.randrange(0x100)), "stranger", None, 0.5),
     "random payloads": (drive() + random_frames(lambda: RNG.choice(PLAIN)), "rate", None, 0.5),
     "added": (drive() + doubled(TEN_HZ), "rate", TEN_HZ, 1),

@@ -38,6 +38,7 @@ HONEST = {
     "a counter that stands with the ignition": stands_at_ignition_off(),
     "sleep": drive() + [frame for frame in moved(25) if frame[1] != SUMMED or frame[0] > 28],
     "new ids as the bus wakes": drive() + [(0.5, 0x480 + node, bytes(8)) for node in range(20)],
+    "an idle unit that the clean log lacks": drive() + sent(0x292, bytes(8), 30, 0, 20),
     "holes": [frame for frame in drive() if frame[0] % 3 > 0.9],
     "most frames lost": [frame for frame in drive() if RNG.random() < 0.3],
     "stamped in batches": [(time_s // 0.1 * 0.1, key, payload) for time_s, key, payload in drive()],
