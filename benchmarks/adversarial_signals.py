@@ -52,7 +52,7 @@ def square_search(logits, x, forged, epsilon, rng, queries=100):
 
 
 def story(drive, seed, rounds):
-    config, ticks, _ = drive.prepare("paper")
+    config, ticks, *_ = drive.prepare("paper")
     rng = np.random.default_rng(seed)
     training, validation, test = split(paper_windows(config, ticks, rng, [config.names.index(ONE_VICTIM)]), rng)
     keras.utils.set_random_seed(seed)

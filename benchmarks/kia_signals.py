@@ -28,7 +28,9 @@ ONE_VICTIM = "EMS11.TQI_ACOR"  # the first measurement in the paper's list
 
 def parser(description: str) -> argparse.ArgumentParser:
     made = argparse.ArgumentParser(description=description, formatter_class=argparse.RawDescriptionHelpFormatter)
-    made.add_argument("drives", type=Path, help="a folder that holds kia/car.dbc and kia/drive.log.gz")
+    made.add_argument(
+        "drives", type=Path, help="a folder that holds the recordings, as docs/signals-results.md lists them"
+    )
     made.add_argument("--seed", type=int, default=0)
     return made
 

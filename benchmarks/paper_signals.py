@@ -39,7 +39,7 @@ def engine_flags(bundle, drive, config, test, rng):
 
 
 def rows(drive, shuffled, models, seed):
-    config, ticks, _ = drive.prepare("paper")
+    config, ticks, *_ = drive.prepare("paper")
     if "default" in models:
         # The training windows of a shuffled split cover the whole drive.
         ours = as_bundle(train(drive.prepare("default", 1.0 if shuffled else 0.8), recipe=Recipe(), seed=seed))

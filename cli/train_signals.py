@@ -1,5 +1,6 @@
 """canwarden train signals"""
 
+import math
 from pathlib import Path
 
 import click
@@ -12,10 +13,13 @@ from .options import PATH, notice, seed_option
 @click.argument("logs", metavar="LOG...", type=PATH, nargs=-1, required=True)
 @click.option("--dbc", "dbc_path", type=PATH, help="The car's DBC. Only a CSV in SynCAN's layout needs none.")
 @click.option("--signals", "names", metavar="NAME...", multiple=True, help="What to watch.  [default: a proposed set]")
-@click.option("--out", type=PATH, required=True, help="Folder for the bundle. A wheel detector that is there stays.")
-@click.option("--model", type=click.Choice(["default", "paper"]), default="default", help="paper: the published LSTM.")
+@click.option("--out", type=PATH, required=True, help="Folder for the bundle. Other detectors that are there stay.")
+@click.option("--extend", is_flag=True, help="Add these logs to the signals detector at --out, and train it further.")
+@click.option("--model", type=click.Choice(["default", "paper"]), help="paper: the published LSTM.")
 @click.option(
-    "--false-alarms-per-hour", type=click.FloatRange(0.001, 100), default=2.0, help="What the thresholds aim at."
+    "--false-alarms-per-hour",
+    type=click.FloatRange(0.001, 100),
+    help="What the thresholds aim at; a higher aim sees smaller lies.  [default: 2]",
 )
 @click.option("--harden/--no-harden", default=True, help="Retrain against an attacker who has the model.")
 @click.option(
@@ -28,8 +32,7 @@ from .options import PATH, notice, seed_option
     "--optimiser",
     "--optimizer",
     type=click.Choice(["adam", "rmsprop", "adagrad", "sgd"], case_sensitive=False),
-    default="adam",
-    help="For the published LSTM.",
+    help="For the published LSTM.  [default: adam]",
 )
 @click.option("--channel", help="The channel to read, in a log that has several.")
 @seed_option
@@ -39,11 +42,12 @@ def command(
     dbc_path: Path | None,
     names: tuple[str, ...],
     out: Path,
-    model: str,
-    false_alarms_per_hour: float,
+    extend: bool,
+    model: str | None,
+    false_alarms_per_hour: float | None,
     harden: bool,
     steps: int | None,
-    optimiser: str,
+    optimiser: str | None,
     channel: str | None,
     seed: int,
     force: bool,
@@ -53,15 +57,20 @@ def command(
 
     from ..firmware_interface.files import refuse_overwriting_inputs
     from ..train.hardening import Recipe
-    from ..train.signals.bundle import Unverified, keep_float_model, save, summary, wheels_at
-    from ..train.signals.request import prepare_files
+    from ..train.signals.bundle import Unverified, keep_float_model, others_at, save, summary
+    from ..train.signals.extend import prepare_extension
+    from ..train.signals.request import open_logs, prepare_files
 
-    if false_alarms_per_hour != false_alarms_per_hour:
+    if false_alarms_per_hour is not None and math.isnan(false_alarms_per_hour):
         raise click.BadParameter("it must be a number", param_hint="--false-alarms-per-hour")
-    wheels_at(out, force)
-    refuse_overwriting_inputs([out / "signals.dbc"], [dbc_path, *logs])
-    listed = [name for word in names for name in word.split(",") if name]
-    prepared = prepare_files(dbc_path, logs, listed, model, channel, notice)
+    refuse_overwriting_inputs([out / "signals.dbc"], [None if extend else dbc_path, *logs])
+    if extend:
+        if names or model:
+            raise click.UsageError("--extend keeps the bundle's signals and model; use --force to choose others")
+        prepared = prepare_extension(out, open_logs(logs, channel, notice), ", ".join(map(str, logs[:3])))
+    else:
+        listed = [name for word in names for name in word.split(",") if name]
+        prepared = prepare_files(dbc_path, logs, listed, model or "default", channel, notice, others_at(out, force))
     notice(f"Training on {prepared.config.made['clean_seconds']} s of {len(prepared.config.signals)} signals.")
 
     from ..train.signals.chain import train  # TensorFlow loads only once the input is known to be good
@@ -69,15 +78,15 @@ def command(
     try:
         section, files = train(
             prepared,
-            recipe=Recipe(name="repository" if model == "paper" else "pgd", seed=seed) if harden else None,
+            recipe=Recipe(name="repository" if prepared.config.is_paper else "pgd", seed=seed) if harden else None,
             false_alarms_per_hour=false_alarms_per_hour,
             steps=steps,
             optimiser=optimiser,
             seed=seed,
         )
     except Unverified as failure:
-        raise keep_float_model(failure, out, prepared.dbc.keys, wheels_at(out, force)) from failure
-    wheels = wheels_at(out, force)
-    save(out, section, files, prepared.dbc.keys, wheels)
-    click.echo(f"Wrote {out}{', beside its wheel detector' if wheels else ''}\n{summary(section)}")
+        raise keep_float_model(failure, out, prepared.car_keys, others_at(out, force or extend)) from failure
+    others = others_at(out, force or extend)
+    save(out, section, files, prepared.car_keys, others)
+    click.echo(f"Wrote {out}{', beside its other detectors' if others else ''}\n{summary(section)}")
     click.echo(f"Next: canwarden scan LOG --bundle {shlex.quote(str(out))}")

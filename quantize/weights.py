@@ -12,6 +12,10 @@ def pack_weights(model: Any) -> bytes:
     return out.getvalue()
 
 
-def load_weights(model: Any, content: bytes) -> None:
+def unpack_weights(content: bytes) -> list[np.ndarray]:
     with np.load(io.BytesIO(content)) as stored:
-        model.set_weights([stored[f"arr_{index}"] for index in range(len(stored.files))])
+        return [stored[f"arr_{index}"] for index in range(len(stored.files))]
+
+
+def load_weights(model: Any, content: bytes) -> None:
+    model.set_weights(unpack_weights(content))

@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from tqdm import tqdm
 
-from ...edge.signals.detector import DOUBT_MARGIN
+from ...edge.signals.verdict import DOUBT_MARGIN
 from ..attacks.inject import inject
 from ..attacks.lies import Attack
 from ..attacks.run import run_engine

@@ -9,7 +9,7 @@ import numpy as np
 from ...edge.bundle import Bundle
 from ...edge.detector import Sinks
 from ...edge.signals.config import SignalConfig
-from ...edge.signals.scorer import SignalScorer
+from ...edge.signals.scorer import SETTLING_TICKS, SignalScorer
 from ...firmware_interface.frames import Frame
 from ..attacks.lies import Attack, Target, signal_target, start_lie
 from ..attacks.plan import LEAST_SHARE, plan_attacks
@@ -30,6 +30,7 @@ class Scene:
         self.bundle, self.frames, self.interpreter = only(bundle, "signals"), frames, interpreter
         clean = run_engine(self.bundle, frames, interpreter=interpreter, scores=True)
         self.config = config = SignalConfig.from_json(bundle.section("signals"))
+        self.past_ticks = max(config.lags) + 1 + SETTLING_TICKS
         self.scorer = SignalScorer(bundle, config, Sinks(), interpreter)
         times_s, margins = clean.scores["signals"][:2]
         # Labels cannot tell times that come twice apart, so the scene ends where the clock first steps back.
@@ -39,13 +40,16 @@ class Scene:
         for at_s, values in read_series(frames, config.signals).values():
             kept = at_s >= np.maximum.accumulate(at_s)
             self.series.append((at_s[kept], values[kept]))
+        if config.uses_speed:
+            kept = np.isfinite(clean.speed_kph) & (clean.times_s >= np.maximum.accumulate(clean.times_s))
+            self.series.append((np.append(-np.inf, clean.times_s[kept]), np.append(0, abs(clean.speed_kph[kept]))))
         self.values = np.stack([held(each, self.times_s - _BEFORE_S) for each in self.series], axis=1)
-        self.scales, self.offsets = np.array([(spec.scale, spec.offset) for spec in config.signals]).T
+        self.scales, self.offsets = np.array([(spec.scale, spec.offset) for spec in config.inputs]).T
         self.targets = [signal_target(spec, *seen) for spec, seen in zip(config.signals, config.seen)]
 
     def stages(self, signals: Sequence[int], count: int, seed: int, lying: bool) -> Iterator["Stage"]:
         """Up to `count`, each after a whole window of quiet, clean driving. Lies move a tenth of the range or more."""
-        config, rng, past = self.config, random.Random(seed), max(self.config.lags) + 1
+        config, rng, past = self.config, random.Random(seed), self.past_ticks
         length = past + round((LONGEST_S + TAIL_S) / config.tick_s)
         slots = [
             first
@@ -76,7 +80,7 @@ class Stage:
         self.least_lie = LEAST_SHARE * self.span
         last = int(np.searchsorted(scene.times_s, plain.end_s))
         self.times_s = scene.times_s[first:last]
-        self.past, self.values = scene.values[first - max(scene.config.lags) - 1 : first], scene.values[first:last]
+        self.past, self.values = scene.values[first - scene.past_ticks : first], scene.values[first:last]
         self.true = self.values[:, signal]
         self.lie = self._told() if lying else self.true
         self._snapshot: tuple | None = None
@@ -118,7 +122,7 @@ class Stage:
         scorer.restore(self._snapshot)
         values = self.values.copy()
         values[:, self.signal] = version
-        scores = [scorer.step(row).copy() for row in (values - scene.offsets) / scene.scales]
+        scores = [each.copy() for each in scorer.steps((values - scene.offsets) / scene.scales)]
         return np.array(scores) - scene.config.thresholds
 
     def attack(self, aim: str, version: np.ndarray) -> Attack:

@@ -1,63 +1,80 @@
 """What the signal models see, defined once for numpy and for TensorFlow.
 
-A window is [lags, signals], in units of each signal's span. The default model's features are companded linear maps of
-it, a block for each signal: the level, the changes over each lag, and the errors of forecasts from the other signals.
+A window is [lags, signals], in units of each signal's span. The default model gets a block of features for each signal:
+its changes over each lag, and how far it lies from what the other signals forecast. They are companded, so that INT8
+holds both small and large ones. The level itself is left out, or the network would learn the training drive by heart.
 """
 
 import io
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from .mixture import LONG_VIEW, SHORT_ROW, VIEWS, Forecaster, Mixture
+
 TICK_S = 0.02
 LAGS = (0, 1, 2, 4, 8, 16, 32, 64, 128)
-# Unsigned changes up to these rows of the window join it, since a rate such as steering speed often has no sign.
-MOTION_ROWS = slice(2, 6, 3)
 PAPER_TICK_S = 0.1
 PAPER_LAGS = tuple(range(99, -1, -1))
-FEATURE_LIMIT = 5.0
-CAUTION, STRANGEST = 3.0, 5.0
-WINDOW_LIMITS = (-2.0, 3.0)  # a wilder lie is no more of a lie, and would swamp the forecasts of honest signals
 PAPER_LIMITS = (-16.0, 16.0)  # standard deviations
+FEATURE_LIMIT = 5.0
+FINEST = 0.004  # of the span: where the companding turns from linear to logarithmic
+_ERROR_GAIN = 30.0
+# Logits taken off for each factor of e by which the other signals are strange. The limit keeps an attacker who makes
+# them strange from hiding a large lie.
+CAUTION, MOST_CAUTION = 3.0, 6.0
+# Each row takes a difference within the window: between neighbours at first, and then from now.
+_CHANGES = np.float32([np.eye(len(LAGS))[row - 1 if row < 4 else 0] - np.eye(len(LAGS))[row] for row in range(1, 9)])
 
 
-def with_motion(xp: Any, windows: Any) -> Any:
-    """[batch, lags, signals] to [batch, inputs]."""
-    rows = xp.concatenate([windows, abs(windows[:, MOTION_ROWS] - windows[:, :1])], axis=1)
-    return xp.reshape(rows, (-1, rows.shape[1] * rows.shape[2]))
+class Reading(NamedTuple):
+    features: Any  # [batch, features]; past FEATURE_LIMIT, the INT8 input saturates
+    caution: Any  # [batch, signals]: what to take off each logit because the driving is unlike the training
+    errors: Any  # [batch, signals]: each level less its forecast
+
+
+Reader = Callable[[Any, Any], Reading]  # from numpy or TensorFlow, and windows [batch, lags, signals]
+
+
+def all_known(signals: int) -> np.ndarray:
+    return np.ones((VIEWS, signals), bool)
 
 
 class FeatureMap(NamedTuple):
-    matrix: np.ndarray  # [inputs, features]
-    bias: np.ndarray
-    resting: np.ndarray  # each signal's median
-    others: np.ndarray  # [signals, signals]: one over each other signal's usual distance from rest; zero for itself
+    weights: np.ndarray
+    means: np.ndarray
+    covariances: np.ndarray
+    steps: np.ndarray  # each signal's resolution
 
-    def __call__(self, xp: Any, windows: Any) -> Any:
-        """Unclipped: past FEATURE_LIMIT, the INT8 input saturates."""
-        return xp.arcsinh(with_motion(xp, windows) @ self.matrix + self.bias)
+    @property
+    def limits(self) -> tuple[float, float]:
+        return -20.0, 21.0  # a short training log may span a small part of what a signal does
 
-    def caution(self, xp: Any, windows: Any) -> Any:
-        """What to take off each signal's logit while another signal is further from rest than it usually gets.
+    def reader(self, known: np.ndarray) -> Reader:
+        """`known` [views, signals] says which inputs count. A signal with none has a block of zeros."""
+        forecaster = Forecaster(Mixture(*self[:3]), known)
+        per_change = np.float32(1 / np.maximum(self.steps, FINEST * np.sqrt(np.maximum(LAGS[1:], 4) / 4)[:, None]))
+        per_change[SHORT_ROW + 1 :] *= known[LONG_VIEW]
+        present, counted = known[0].astype(np.float32), known.astype(np.float32)
 
-        Training saw little of such driving, so the network is surer there than it should be. A signal cannot earn
-        this for itself.
-        """
-        strangeness = xp.max(xp.max(abs(windows - self.resting), axis=1)[:, None] * self.others, axis=2)
-        return CAUTION * xp.log(xp.minimum(xp.maximum(strangeness, 1.0), STRANGEST))
+        def read(xp: Any, windows: Any) -> Reading:
+            forecast = forecaster(xp, windows)
+            wide = [
+                (_CHANGES @ windows) * per_change,
+                forecast.standard_errors,
+                forecast.errors * (_ERROR_GAIN * counted),
+            ]
+            narrow = [forecast.surprise[:, None] - 2, forecast.strangeness[:, None]]
+            rows = xp.concatenate([xp.arcsinh(xp.concatenate(wide, axis=1)), *narrow], axis=1) * present
+            features = xp.reshape(xp.transpose(rows, (0, 2, 1)), (-1, rows.shape[1] * rows.shape[2]))
+            caution = xp.minimum(CAUTION * xp.maximum(forecast.strangeness, 0.0), MOST_CAUTION)
+            return Reading(features, caution, forecast.errors[:, 0])
 
-    def expected(self, window: np.ndarray, signal: int) -> float:
-        """What the other signals and this one's earlier values forecast for it. That error ends the signal's block."""
-        column = (signal + 1) * len(self.bias) // window.shape[1] - 1
-        error = np.sinh(self(np, window[None])[0, column]) / self.matrix[signal, column]
-        return float(window[0, signal] - error)
+        return read
 
-    def pack(self) -> bytes:
-        out = io.BytesIO()
-        np.savez_compressed(out, **self._asdict())
-        return out.getvalue()
 
-    @classmethod
-    def unpack(cls, content: bytes) -> "FeatureMap":
-        with np.load(io.BytesIO(content)) as stored:
-            return cls(*(stored[name] for name in cls._fields))
+def pack_map(feature_map: Any) -> bytes:
+    out = io.BytesIO()
+    np.savez_compressed(out, **feature_map._asdict())
+    return out.getvalue()

@@ -74,11 +74,11 @@ class PaperModel:
     def _use(self, optimiser: Any) -> None:
         self._trainer.compile(optimiser, keras.losses.BinaryCrossentropy(from_logits=True), jit_compile=False)
 
-    def features(self, windows: Any) -> Any:
-        return tf.clip_by_value(windows, *PAPER_LIMITS)
+    def features(self, windows: np.ndarray) -> np.ndarray:
+        return windows.clip(*PAPER_LIMITS)
 
     def logits(self, windows: Any) -> Any:
-        return self.network(self.features(windows))
+        return self.network(tf.clip_by_value(windows, *PAPER_LIMITS))
 
     scores = logits
 

@@ -23,25 +23,27 @@ def proposer(bundle: Bundle, methods: Sequence[str], seed: int = 0, **effort: in
     config, twin = SignalConfig.from_json(bundle.section("signals")), float_twin(bundle)
     rng, past = np.random.default_rng(seed), max(config.lags) + 1
 
+    outputs = len(config.thresholds)
+
     def peak(values: Any) -> Any:
         return tf.reduce_logsumexp(_SHARPNESS * values)[None] / _SHARPNESS
 
     def gain(aim: str, shaping: Any, values: Any, held: Any) -> Any:
         ticks = tf.range(tf.shape(shaping)[1])
         forged = values + tf.pad(shaping[0], [[past, 0]])[:, None] * held
-        logits = twin.scores(tf.gather(forged, past + ticks[:, None] - tf.constant(config.lags)))
+        logits = twin.scores(tf.gather(forged, past + ticks[:, None] - tf.constant(config.lags)))[:, :outputs]
         ago = tf.cast(ticks[:, None] - ticks, tf.float32)
         weights = tf.where(ago >= 0, config.smoothing * (1 - config.smoothing) ** tf.abs(ago), 0.0)
         margins = weights @ (logits - RESTING_SCORE) + RESTING_SCORE - tf.constant(config.thresholds, tf.float32)
         if aim == "blame":
-            honest = peak(margins - 1e3 * held)
-            return tf.minimum(honest, honest - peak(margins - 1e3 * (1 - held)))
+            honest = peak(margins - 1e3 * held[: len(config.signals)])
+            return tf.minimum(honest, honest - peak(margins - 1e3 * (1 - held[: len(config.signals)])))
         return -peak(margins) if aim == "hide" else peak(margins)
 
     gains = {aim: differentiate(partial(gain, aim)) for aim in ("hide", "blame", "false-alarm")}
 
     def propose(stage: Stage, aim: str, bounds: Bounds) -> Iterator[np.ndarray]:
-        values, span = np.concatenate([stage.past, stage.values]), config.spans[stage.signal]
+        values, span = np.concatenate([stage.past[-past:], stage.values]), config.spans[stage.signal]
         values[past:, stage.signal] = stage.lie
         held = np.float32(np.arange(values.shape[1]) == stage.signal)
         scaled = np.float32((values - config.origins) / config.spans)

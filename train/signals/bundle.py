@@ -1,5 +1,6 @@
 """Putting a signals detector into a bundle, and saying what it can protect."""
 
+import math
 import shlex
 from collections.abc import Collection, Iterator, Mapping
 from itertools import count
@@ -23,37 +24,43 @@ class Unverified(CanwardenError):
         self.cause, self.parts = cause, parts
 
 
-def wheels_at(out: Path, force: bool) -> Bundle | None:
-    """The bundle at `out`, if its wheel detector is to be kept. Raises if `out` cannot be written."""
+def others_at(out: Path, force: bool) -> Bundle | None:
+    """The bundle at `out`, if it has other detectors, which are to be kept. Raises if `out` cannot be written."""
     try:
         there = open_bundle(out) if (out / MANIFEST).is_file() else None
     except CanwardenError:
         if not force:
             raise
         there = None
-    check_destination(out, force or (there is not None and "signals" not in there.detectors))
-    return there if there and "wheels" in there.detectors else None
+    if there and "signals" in there.detectors and not force:
+        raise CanwardenError(
+            f"{out}: it has a signals detector already; pass --extend to add these logs to it, or --force to replace it"
+        )
+    check_destination(out, force or there is not None)
+    return there if there and set(there.detectors) - {"signals"} else None
 
 
 def save(
-    out: Path, section: Mapping[str, Any], files: Mapping[str, bytes], keys: Collection[int], wheels: Bundle | None
+    out: Path, section: Mapping[str, Any], files: Mapping[str, bytes], keys: Collection[int], others: Bundle | None
 ) -> Bundle:
-    kept = {name: content for name, content in wheels.files.items() if name.startswith("wheels.")} if wheels else {}
+    kept = (
+        {name: content for name, content in others.files.items() if not name.startswith("signals.")} if others else {}
+    )
     return write_bundle(
         out,
-        {**(wheels.detectors if wheels else {}), "signals": section},
+        {**(others.detectors if others else {}), "signals": section},
         {**kept, **files},
-        {*keys, *(wheels.car_keys if wheels else ())},
+        {*keys, *(others.car_keys if others else ())},
         replace=True,
-        latency_budget_us=wheels.latency_budget_us if wheels else DEFAULT_LATENCY_BUDGET_US,
+        latency_budget_us=others.latency_budget_us if others else DEFAULT_LATENCY_BUDGET_US,
     )
 
 
-def keep_float_model(failure: Unverified, out: Path, keys: Collection[int], wheels: Bundle | None) -> CanwardenError:
+def keep_float_model(failure: Unverified, out: Path, keys: Collection[int], others: Bundle | None) -> CanwardenError:
     """Save the float model beside `out`, which stays as it was. Returns the error that tells the user how to go on."""
     names = (f"{out.resolve().name}.float{number or ''}" for number in count())
     kept = next(path for name in names if not (path := out.resolve().with_name(name)).exists())
-    save(kept, *failure.parts, keys, wheels)
+    save(kept, *failure.parts, keys, others)
     command = [
         "canwarden",
         "harden",
@@ -70,33 +77,48 @@ def keep_float_model(failure: Unverified, out: Path, keys: Collection[int], whee
     )
 
 
+def most_alarms(counted: int) -> float:
+    """The mean of a Poisson count that gives no more than this one time in twenty, by Wilson and Hilferty's formula."""
+    above = counted + 1
+    return above * (1 - 1 / (9 * above) + 1.645 / (3 * above**0.5)) ** 3
+
+
+def _false_alarm_line(made: Mapping[str, Any]) -> str:
+    alarms, seconds = made["held_out_alarms"], made["held_out_seconds"]
+    if not seconds:
+        return "False alarms were not measured: the held-out driving has no unbroken stretch that is long enough."
+    return (
+        f"Measured: {alarms} false alarm{'s' * (alarms != 1)} in {seconds} s of held-out driving. That shows only a "
+        f"rate under {math.ceil(3600 * most_alarms(alarms) / seconds)} an hour (95% confidence), in driving like this."
+    )
+
+
 def _lines(config: SignalConfig) -> Iterator[str]:
     made = config.made
     if config.is_paper:
         yield f"The published LSTM is right on {made['held_out_accuracy']:.1%} of held-out windows. It names no signal."
         return
-    yield (
-        f"Thresholds are set for {made['false_alarms_per_hour']:g} false alarms an hour, "
-        f"extrapolated from {made['held_out_seconds']} s of held-out driving."
-    )
-    yield "The smallest lie that it sees nine times in ten, and its share of the seen range:"
+    yield _false_alarm_line(made)
+    yield "What it sees nine times in ten there, with each smallest lie as a share of the seen range:"
     width = max(map(len, config.names))
-    yield f"  {'signal':{width}}  {'sudden':22}built up over {LIE_S:g} s"
-    weak: tuple[list[str], list[str]] = ([], [])
+    yield f"  {'signal':{width}}  {'noise':8}{'sudden':22}built up over {LIE_S:g} s"
+    weak: tuple[list[str], ...] = ([], [], [])
     for spec, span in zip(config.signals, config.spans):
-        sizes = made["smallest_lies"][spec.name]
+        sizes, noise_missed = made["smallest_lies"][spec.name], spec.name in made["misses_noise"]
         cells = (
             f"{max(size * span, abs(spec.scale)):.4g} {spec.unit} ({size:.0%})" if size else f"over {SIZES[-1]:.0%}"
             for size in sizes
         )
-        yield f"  {spec.name:{width}}  {''.join(f'{cell:21} ' for cell in cells)}".rstrip()
-        if unseen := [names for names, size in zip(weak, sizes) if not size or size > PROTECTED_SHARE]:
-            unseen[0].append(spec.name)
-    for names, lies in zip(weak, ("even against sudden lies", "against slow lies")):
+        noise = "missed" if noise_missed else "seen"
+        yield f"  {spec.name:{width}}  {noise:8}{''.join(f'{cell:21} ' for cell in cells)}".rstrip()
+        missed = [noise_missed, *(not size or size > PROTECTED_SHARE for size in sizes)]
+        if any(missed):
+            weak[missed.index(True)].append(spec.name)
+    for names, lies in zip(weak, ("even against noise", "against sudden lies", "against slow lies")):
         if names:
             yield f"It cannot protect these {lies}: {', '.join(names)}. Add related signals, or more driving."
     if not any(weak):
-        yield f"Every signal is protected against lies of {PROTECTED_SHARE:.0%} of its range."
+        yield f"Every signal is protected against noise, and against lies of {PROTECTED_SHARE:.0%} of its range."
 
 
 def summary(section: dict[str, Any]) -> str:

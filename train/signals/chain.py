@@ -13,22 +13,24 @@ from ...edge.detector import Sinks
 from ...edge.interpreter import Int8Model
 from ...edge.self_check import compare, pack_reference
 from ...edge.signals.config import SignalConfig
-from ...edge.signals.features import FeatureMap
-from ...edge.signals.scorer import SCORE_LIMIT, SignalScorer
+from ...edge.signals.detector import frame_of
+from ...edge.signals.features import LAGS, pack_map
+from ...edge.signals.scorer import FEATURES_FILE, SCORE_LIMIT, SignalScorer, open_feature_map
 from ...firmware_interface.errors import CanwardenError
 from ...quantize.convert import to_int8
-from ...quantize.weights import load_weights, pack_weights
+from ...quantize.weights import load_weights, pack_weights, unpack_weights
 from ..hardening import Recipe
 from ..paper.signals import EPOCHS, PaperModel, Windows, make_windows, split
 from .bundle import Parts, Unverified
-from .data import Ticks
-from .examples import Examples
-from .model import BUDGET, DefaultModel, fit_feature_map
+from .data import DRIVING_FILE, WEIGHTS_FILE, Ticks
+from .examples import Examples, Layout, measure_slack
+from .lessons import Lessons
+from .mixture import fit_feature_map
+from .model import BUDGET, DefaultModel
 from .request import Prepared
-from .thresholds import clean_scores, fit_envelope, fit_thresholds, held_out, smallest_lies
+from .thresholds import clean_scores, fit_envelope, fit_thresholds, held_out, held_out_alarms, try_lies
 
-DRIVING_FILE = "signals.driving.weights.npz"  # the clean ticks, which hardening needs again and a board does not
-MOST_STEPS = 20_000
+LEAST_STEPS, MOST_STEPS, TICKS_PER_STEP = 1000, 12_000, 8
 TOLERANCE_LOGITS = 0.6
 
 
@@ -44,8 +46,9 @@ def float_twin(bundle: Bundle) -> DefaultModel | PaperModel:
     if config.is_paper:
         twin = PaperModel(len(config.signals), config.model["optimiser"], for_int8=True)
     else:
-        twin = DefaultModel(FeatureMap.unpack(bundle.file("signals.features.npz")), len(config.signals))
-    load_weights(twin.network, bundle.file("signals.weights.npz"))
+        trunk_units = unpack_weights(bundle.file(WEIGHTS_FILE))[0].shape[1]
+        twin = DefaultModel(open_feature_map(bundle), len(config.inputs), trunk_units)
+    load_weights(twin.network, bundle.file(WEIGHTS_FILE))
     return twin
 
 
@@ -68,9 +71,16 @@ class Workshop:
             return
         held = held_out(ticks, config.tick_s)
         self.held_at, training_at = np.flatnonzero(held), np.flatnonzero(~held)
-        feature_map, slack = fit_feature_map(ticks, training_at)
-        self.model = model or DefaultModel(feature_map, len(config.signals))
-        self.examples, self.held_examples = (Examples(ticks, at, slack, rng) for at in (training_at, self.held_at))
+        numbers = {frame: number for number, frame in enumerate(dict.fromkeys(map(frame_of, config.inputs)))}
+        layout = Layout(np.array([numbers[frame_of(spec)] for spec in config.inputs]), len(config.signals))
+        feature_map = fit_feature_map(ticks, training_at, rng)
+        self.model = model or DefaultModel(feature_map, len(config.inputs))
+        assert isinstance(self.model, DefaultModel)
+        slack = measure_slack(feature_map, ticks.windows(rng.choice(training_at, 1000), LAGS), layout)
+        self.lessons = Lessons(ticks, training_at, self.model.feature_map, slack, layout, rng)
+        self.examples, self.held_examples = (
+            Examples(ticks, at, slack, layout, rng) for at in (training_at, self.held_at)
+        )
 
     def _note(self, **entries: Any) -> None:
         self.config = replace(self.config, model=self.config.model | entries)
@@ -81,8 +91,8 @@ class Workshop:
             self._note(epochs=steps or EPOCHS)
         else:
             # A short drive is learnt by heart if it is gone over too often.
-            steps = steps or min(max(len(self.ticks.values) // 3, 3000), MOST_STEPS)
-            self.model.fit(self.examples, steps)
+            steps = steps or min(max(len(self.ticks.values) // TICKS_PER_STEP, LEAST_STEPS), MOST_STEPS)
+            self.model.fit(self.lessons, steps)
             self._note(steps=steps)
 
     def harden(self, recipe: Recipe) -> None:
@@ -91,7 +101,7 @@ class Workshop:
             epsilon = (budget * np.ptp(self.config.seen, axis=1) / self.config.spans).astype(np.float32)
             history = self.model.harden(self.training, self.validation, recipe, epsilon)
         else:
-            history = self.model.harden(self.examples, self.held_examples, recipe)
+            history = self.model.harden(self.examples, self.held_examples, self.lessons, recipe)
         done = {
             "budget": budget,
             "rounds": len(history) - 1,
@@ -105,10 +115,10 @@ class Workshop:
         if isinstance(model, PaperModel):
             typical, checks = self.training.x[:200], np.concatenate([self.validation.x, self.training.x])[:2000]
         else:
-            typical, checks = self.examples.sample(500)[0], self.held_examples.sample(1000)[0]
-        content = to_int8(model.deployed(), {"x": model.features(typical).numpy()})
+            typical, checks = self.lessons.sample(500)[0], model.features(self.held_examples.sample(1000)[0])
+        content = to_int8(model.deployed(), {"x": typical})
         x = Int8Model(content).x
-        inputs = x.quantize(model.features(checks).numpy())
+        inputs = x.quantize(checks)
         logits = model.network((inputs.astype(np.float32) - x.zero_point) * x.scale).numpy()
         # Many examples are lies at the edge of sight, where rounding decides. They say nothing about an interpreter.
         clear = np.flatnonzero((abs(logits) > 2 * TOLERANCE_LOGITS).all(axis=1))
@@ -119,12 +129,13 @@ class Workshop:
     def export(self, other_files: dict[str, bytes]) -> Parts:
         """Raises Unverified, which holds the float model, if no INT8 model can be made that agrees with it."""
         config = replace(self.config, thresholds=(0.0,) * (1 if self.config.is_paper else len(self.config.signals)))
+        config = replace(config, most_steps=(), most_activity=(), jitter=())
         floats = other_files | {
             DRIVING_FILE: self.ticks.pack(),
-            "signals.weights.npz": pack_weights(self.model.network),
+            WEIGHTS_FILE: pack_weights(self.model.network),
         }
         if isinstance(self.model, DefaultModel):
-            floats["signals.features.npz"] = self.model.feature_map.pack()
+            floats[FEATURES_FILE] = pack_map(self.model.feature_map)
         try:
             files = floats | self._quantize()
         except CanwardenError as error:
@@ -137,11 +148,11 @@ class Workshop:
         if isinstance(self.model, PaperModel):
             made["held_out_accuracy"] = round(self.model.accuracy(*self.validation[:2]), 4)
         else:
-            config = replace(config, **fit_envelope(config, self.ticks))
-            scores = clean_scores(SignalScorer(bundle, config, Sinks(), None), self.ticks, self.held_at)
-            config = replace(config, thresholds=fit_thresholds(scores, config.tick_s, made["false_alarms_per_hour"]))
-            made["held_out_seconds"] = round(len(scores) * config.tick_s)
-            made["smallest_lies"] = smallest_lies(SignalScorer(bundle, config, Sinks(), None), self.ticks, self.held_at)
+            runs = clean_scores(SignalScorer(bundle, config, Sinks(), None), self.ticks, self.held_at)
+            config = replace(config, thresholds=fit_thresholds(config, runs), **fit_envelope(config, self.ticks))
+            made["held_out_seconds"] = round(sum(map(len, runs)) * config.tick_s)
+            made["held_out_alarms"] = held_out_alarms(config, runs)
+            made |= try_lies(SignalScorer(bundle, config, Sinks(), None), self.ticks, self.held_at)
         return replace(config, made=made).to_json(), files
 
 
@@ -149,22 +160,26 @@ def train(
     prepared: Prepared,
     *,
     recipe: Recipe | None,
-    false_alarms_per_hour: float = 2.0,
+    false_alarms_per_hour: float | None = None,
     steps: int | None = None,
-    optimiser: str = "adam",
+    optimiser: str | None = None,
     seed: int = 0,
 ) -> Parts:
     """`steps` are epochs for the published model. With no `recipe` the model is not hardened."""
-    config, ticks, dbc = prepared
+    config, ticks, dbc_text = prepared.config, prepared.ticks, prepared.dbc_text
     if config.is_paper:
+        optimiser = optimiser or config.model.get("optimiser", "adam")
         config = replace(config, model=config.model | {"optimiser": optimiser}, made=config.made | {"seed": seed})
     else:
-        config = replace(config, made=config.made | {"false_alarms_per_hour": false_alarms_per_hour, "seed": seed})
+        aim = false_alarms_per_hour or config.made.get("false_alarms_per_hour", 2.0)
+        config = replace(config, made=config.made | {"false_alarms_per_hour": aim, "seed": seed})
     workshop = Workshop(config, ticks, seed)
+    if prepared.weights:
+        load_weights(workshop.model.network, prepared.weights)
     workshop.fit(steps)
     if recipe:
         workshop.harden(recipe)
-    return workshop.export({"signals.dbc": dbc.subset_text(config.names).encode()} if dbc.messages else {})
+    return workshop.export({"signals.dbc": dbc_text} if dbc_text else {})
 
 
 def _rework(bundle: Bundle, recipe: Recipe | None) -> Parts:

@@ -1,20 +1,24 @@
 """Clean logs as the ticks that the signals detector would see, and the timing of their messages."""
 
 import io
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 
 from ...bench.series import Series, held, read_series
 from ...edge.frame_checks import most_ahead
-from ...edge.signals.config import MessageRate
+from ...edge.signals.config import SPEED, MessageRate
 from ...edge.signals.detector import CLOCK_STEP_S
 from ...firmware_interface.errors import CanwardenError
 from ...firmware_interface.frames import Frame
 from .choice import Choice
 
+Logs = Callable[[Collection[int] | None], Iterable[Iterable[Frame]]]  # from the wanted keys to each log's frames
+DRIVING_FILE = "signals.driving.weights.npz"  # the clean ticks, which training needs again and a board does not
+WEIGHTS_FILE = "signals.weights.npz"
 MAX_HOURS = 10
+ADVISED_S = 600.0
 TIMEOUT_PERIODS, LEAST_TIMEOUT_S = 5, 0.1
 _BREAK_S = 1000.0  # put between logs, and where a clock steps, so that no timeout spans it
 _LONGEST_ROUTINE_GAP_S = 0.5  # for a fast message; a longer one is a break in the recording
@@ -32,6 +36,10 @@ class Ticks(NamedTuple):
     def ages(self) -> np.ndarray:
         return np.arange(len(self.starts)) - self.starts
 
+    def steps(self) -> np.ndarray:
+        """Each signal's resolution."""
+        return np.array([np.diff(np.unique(each)).min(initial=1) for each in self.values.T], np.float32)
+
     def pack(self) -> bytes:
         out = io.BytesIO()
         np.savez_compressed(out, values=self.values.T.copy(), starts=self.starts)
@@ -41,6 +49,14 @@ class Ticks(NamedTuple):
     def unpack(cls, content: bytes) -> "Ticks":
         with np.load(io.BytesIO(content)) as stored:
             return cls(stored["values"].T.copy(), stored["starts"])
+
+
+def draw_evenly(ticks: Ticks, at: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """Ticks from `at`, drawn so that brief manoeuvres, such as parking, are not lost among idling and cruising."""
+    now, before = ticks.windows(at, (0, 16)).transpose(1, 2, 0)
+    cells = (now.clip(0, 1) * 7.99).astype(int) * 20 + np.rint(np.arcsinh((now - before) / 0.02)).astype(int) + 10
+    weights = [(np.bincount(each)[each] + 20.0) ** -0.7 for each in cells]
+    return rng.choice(at, count, p=np.mean([each / each.sum() for each in weights], axis=0))
 
 
 class Driving(NamedTuple):
@@ -107,5 +123,5 @@ def read_driving(logs: Iterable[Iterable[Frame]], choice: Choice, tick_s: float)
         at_s, begins = at_s[on], (begins | ~np.roll(on, 1))[on]
     values = np.stack([held(each, at_s) for each in series], axis=1)
     starts = np.maximum.accumulate(np.arange(len(at_s)) * begins).astype(np.int32)
-    rates = tuple(_rate(key, np.array(times_s)) for key, times_s in arrivals_s.items())
+    rates = tuple(_rate(key, np.array(times_s)) for key, times_s in arrivals_s.items() if key != SPEED.key)
     return Driving(Ticks(values, starts), timeouts_s, rates)

@@ -1,37 +1,59 @@
-"""Training examples for the default signal model: varied clean windows, most with one signal made to lie."""
+"""Training examples for the default signal model: varied clean windows, most with a signal made to lie."""
+
+from typing import NamedTuple
 
 import numpy as np
 
 from ...bench.attacks.plan import LEAST_SHARE
-from ...edge.signals.features import LAGS, WINDOW_LIMITS
+from ...edge.signals.features import LAGS, FeatureMap, all_known
 from ..hardening import Batch
-from .data import Ticks
+from .data import Ticks, draw_evenly
 
 VISIBLE = 0.04  # of the span; a smaller lie is neither a yes nor a no
+SECOND_LIAR_SHARE = 0.1
 _LAGS = np.array(LAGS)
 _MOST_SHIFT = 0.15
+# Clean driving is varied the more, the less of it there is: (share of windows, largest log of a gain).
+_VARIETY_AT_TICKS = {3000: (0.7, 1.3), 30_000: (0.35, 0.7)}
 
 
-def draw_evenly(ticks: Ticks, at: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
-    """Ticks from `at`, drawn so that brief manoeuvres, such as parking, are not lost among idling and cruising."""
-    now, before = ticks.windows(at, (0, 16)).transpose(1, 2, 0)
-    cells = (now.clip(0, 1) * 7.99).astype(int) * 20 + np.rint(np.arcsinh((now - before) / 0.02)).astype(int) + 10
-    weights = [(np.bincount(each)[each] + 20.0) ** -0.7 for each in cells]
-    return rng.choice(at, count, p=np.mean([each / each.sum() for each in weights], axis=0))
+class Layout(NamedTuple):
+    messages: np.ndarray  # for each input, the number of its message
+    signals: int  # how many inputs can lie; the recovered speed, which comes last, cannot
+
+
+class Slack(NamedTuple):
+    """How loosely each signal is pinned down, as the spread of its forecast's error."""
+
+    by_signals: np.ndarray
+    by_other_messages: np.ndarray
+
+
+def measure_slack(feature_map: FeatureMap, windows: np.ndarray, layout: Layout) -> Slack:
+    def spread(known: np.ndarray) -> np.ndarray:
+        return feature_map.reader(all_known(len(known)) & known)(np, windows).errors.std(axis=0)
+
+    inputs = np.arange(len(layout.messages))
+    alone = [spread((layout.messages != message) | (inputs == at))[at] for at, message in enumerate(layout.messages)]
+    return Slack(spread(inputs >= 0), np.array(alone))
 
 
 class Examples:
-    def __init__(self, ticks: Ticks, at: np.ndarray, slack: np.ndarray, rng: np.random.Generator) -> None:
-        """`at` are the ticks to draw from, and `slack` how loosely the other signals pin each one down."""
-        self.ticks, self.at, self.rng = ticks, at, rng
-        self.shifts = np.minimum(slack, _MOST_SHIFT).astype(np.float32)
-        self.looseness = np.minimum(slack / (ticks.values[at].std(axis=0) + 1e-6), 1).astype(np.float32)
-        self.pool = draw_evenly(ticks, at, 1 << 20, rng)
-        self.resting = np.median(ticks.values[at], axis=0)
+    def __init__(self, ticks: Ticks, at: np.ndarray, slack: Slack, layout: Layout, rng: np.random.Generator) -> None:
+        """`at` are the ticks to draw from."""
+        self.ticks, self.layout, self.rng = ticks, layout, rng
+        self.shifts = np.minimum(slack.by_signals, _MOST_SHIFT).astype(np.float32)
+        spread = ticks.values.std(axis=0) + 1e-6
+        self.freedom = np.minimum(slack.by_other_messages / spread, 1).astype(np.float32)
+        self.pool = draw_evenly(ticks, at, 1 << 17, rng)
+        self.resting = np.median(ticks.values, axis=0)
         # A signal that swings both ways, and whose sign nothing else predicts, could as well have gone the other way.
-        self.two_sided = (self.looseness > 0.6) & (abs(self.resting - 0.5) < 0.2)
-        # One step of each signal, as a share of its span: lies lie on the same grid as the truth.
-        self.steps = np.array([np.diff(np.unique(each)).min(initial=1) for each in ticks.values.T], np.float32)
+        self.two_sided = (slack.by_signals > 0.6 * spread) & (abs(self.resting - 0.5) < 0.2)
+        self.steps = ticks.steps()  # lies lie on the same grid as the truth
+        self.varied_share, self.most_gain = (
+            float(np.interp(np.log(len(ticks.values)), np.log(list(_VARIETY_AT_TICKS)), ends))
+            for ends in zip(*_VARIETY_AT_TICKS.values())
+        )
 
     def _uniform(self, count: int, low: float = 0, high: float = 1, width: int = 1) -> np.ndarray:
         return low + (high - low) * self.rng.random((count, width), np.float32)
@@ -40,16 +62,17 @@ class Examples:
         return self.pool[self.rng.integers(len(self.pool), size=count)]
 
     def _vary(self, windows: np.ndarray) -> np.ndarray:
-        """The same driving, harder or gentler and with loose signals shifted: the next drive will not be this one."""
+        """The same driving, harder or gentler and with loose signals shifted: the next drive will not be this one.
+
+        A message that the others say little about, such as steering beside an engine, also gets a gain of its own.
+        """
         count, _, width = windows.shape
-        normal = self.rng.standard_normal((3, count, 1, width), np.float32)
-        harder, shifted, loosened = self.rng.random((3, count, 1, 1), np.float32) < 0.5
-        gain = np.exp(self._uniform(count, -0.7, 0.7)[:, None] * harder + 0.4 * normal[0] * self.looseness * loosened)
+        harder, shifted, freed = self.rng.random((3, count, 1), np.float32) < self.varied_share
+        own = self._uniform(count, -1.5, 1.5, width)[:, self.layout.messages] * self.freedom * freed
+        gain = np.exp(self.most_gain * (self._uniform(count, -1, 1) * harder + own))
         gain[self.rng.random(gain.shape, np.float32) < 0.3 * self.two_sided] *= -1
-        swing, now = np.exp(normal[1] * self.looseness * loosened), windows[:, :1]
-        varied = (
-            (now + (windows - now) * swing - self.resting) * gain + self.resting + normal[2] * self.shifts * shifted
-        )
+        shift = self.rng.standard_normal(gain.shape, np.float32) * self.shifts * shifted
+        varied = (windows - self.resting) * gain[:, None] + self.resting + shift[:, None]
         return np.rint(varied / self.steps) * self.steps
 
     def _lie(self, true: np.ndarray, at: np.ndarray, signal: np.ndarray) -> np.ndarray:
@@ -81,17 +104,14 @@ class Examples:
 
     def sample(self, count: int) -> Batch:
         """Windows, labels for each signal, weights, and where in each window the attacker is at work."""
-        at, rows = self._draw(count), np.arange(count)
-        # A few begin as the detector does after a gap, with little past.
-        known = np.where(self._uniform(count) < 0.03, self._uniform(count, 20, LAGS[-1]), LAGS[-1]).astype(int)
-        windows = self._vary(self.ticks.windows(at, np.minimum(_LAGS, known)))
-        signal = self.rng.integers(windows.shape[2], size=count)
-        true = windows[rows, :, signal]
-        windows[rows, :, signal] = forged = self._lie(true, at[:, None], signal[:, None])
-        lie = abs(forged - true)
-        labels = np.zeros((count, windows.shape[2]), np.float32)
-        labels[rows, signal] = visible = lie[:, 0] > VISIBLE
-        weights = np.where(visible, np.minimum(lie[:, 0] / LEAST_SHARE, 1), ~lie[:, :3].any(axis=1)).astype(np.float32)
-        holds = np.zeros(windows.shape, bool)
-        holds[rows, :, signal] = (lie > 0) & (lie[:, :1] >= LEAST_SHARE)
-        return windows.clip(*WINDOW_LIMITS).astype(np.float32), labels, weights, holds
+        at = self._draw(count)
+        true = self._vary(self.ticks.windows(at, LAGS))
+        windows = true.copy()
+        for rows in (np.arange(count), np.arange(round(SECOND_LIAR_SHARE * count))):
+            signal = self.rng.integers(self.layout.signals, size=len(rows))
+            windows[rows, :, signal] = self._lie(true[rows, :, signal], at[rows, None], signal[:, None])
+        lies = abs(windows - true)
+        largest = lies[:, 0].max(axis=1)
+        weights = np.where(largest > VISIBLE, np.minimum(largest / LEAST_SHARE, 1), ~lies[:, :3].any(axis=(1, 2)))
+        holds = (lies > 0) & (lies[:, :1] >= LEAST_SHARE)
+        return windows, (lies[:, 0] > VISIBLE).astype(np.float32), weights.astype(np.float32), holds

@@ -71,6 +71,10 @@ def test_no_window_reaches_across_two_logs_or_a_gap(dbc):
     assert sorted(set(ticks.starts)) == pytest.approx([0, 500, 1000], abs=3)
 
 
+def test_a_log_of_just_the_least_length_is_enough(dbc):
+    assert prepare(dbc, lambda _: [frames(3000)], ["LEVEL"], "default", print).config.made["clean_seconds"] == 30
+
+
 def test_a_backlog_after_a_stall_is_no_flood():
     def most_ahead(gaps_s):
         ahead = 0.0
