@@ -30,7 +30,7 @@ from .model import BUDGET, DefaultModel
 from .request import Prepared
 from .thresholds import clean_scores, fit_envelope, fit_thresholds, held_out, held_out_alarms, try_lies
 
-LEAST_STEPS, MOST_STEPS, TICKS_PER_STEP = 1000, 12_000, 8
+LEAST_STEPS, MOST_STEPS, TICKS_PER_STEP = 1000, 16_000, 5
 TOLERANCE_LOGITS = 0.6
 
 

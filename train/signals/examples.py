@@ -12,7 +12,8 @@ from .data import Ticks, draw_evenly
 VISIBLE = 0.04  # of the span; a smaller lie is neither a yes nor a no
 SECOND_LIAR_SHARE = 0.1
 _LAGS = np.array(LAGS)
-_MOST_SHIFT = 0.15
+# A forecast's level drifts with what is not watched, such as the load on the engine, by more than training shows.
+_SHIFT_SLACKS, _MOST_SHIFT, _SHIFTED_SHARE = 2.0, 0.2, 0.6
 # Clean driving is varied the more, the less of it there is: (share of windows, largest log of a gain).
 _VARIETY_AT_TICKS = {3000: (0.7, 1.3), 30_000: (0.35, 0.7)}
 
@@ -42,7 +43,7 @@ class Examples:
     def __init__(self, ticks: Ticks, at: np.ndarray, slack: Slack, layout: Layout, rng: np.random.Generator) -> None:
         """`at` are the ticks to draw from."""
         self.ticks, self.layout, self.rng = ticks, layout, rng
-        self.shifts = np.minimum(slack.by_signals, _MOST_SHIFT).astype(np.float32)
+        self.shifts = np.minimum(_SHIFT_SLACKS * slack.by_signals, _MOST_SHIFT).astype(np.float32)
         spread = ticks.values.std(axis=0) + 1e-6
         self.freedom = np.minimum(slack.by_other_messages / spread, 1).astype(np.float32)
         self.pool = draw_evenly(ticks, at, 1 << 17, rng)
@@ -67,7 +68,8 @@ class Examples:
         A message that the others say little about, such as steering beside an engine, also gets a gain of its own.
         """
         count, _, width = windows.shape
-        harder, shifted, freed = self.rng.random((3, count, 1), np.float32) < self.varied_share
+        harder, freed = self.rng.random((2, count, 1), np.float32) < self.varied_share
+        shifted = self._uniform(count) < _SHIFTED_SHARE
         own = self._uniform(count, -1.5, 1.5, width)[:, self.layout.messages] * self.freedom * freed
         gain = np.exp(self.most_gain * (self._uniform(count, -1, 1) * harder + own))
         gain[self.rng.random(gain.shape, np.float32) < 0.3 * self.two_sided] *= -1
@@ -84,7 +86,7 @@ class Examples:
 
         age = np.where(uniform() < 0.5, np.exp(uniform(0, 6)), uniform(0, 200))
         # Lies that began before the window teach the model to distrust unusual levels, so they are kept rare.
-        age = np.where((age > LAGS[-1]) & (uniform() > 0.3), uniform(0, LAGS[-1]), age)
+        age = np.where((age > LAGS[-1]) & (uniform() > 0.15), uniform(0, LAGS[-1]), age)
         rise = np.where(uniform() < 0.5, age * np.exp(uniform(-1, 0.3)), 1e-3)
         blend = np.clip((age - _LAGS) / rise, 0, 1) ** np.exp(uniform(-0.4, 0.4))
         blend *= np.where(uniform() < 0.2, age * uniform(), 0) <= _LAGS  # some have ended
