@@ -22,6 +22,7 @@ from ..attacks.run import run_engine
 from .signal_stage import Scene, Stage
 
 SUCCESS = {"hide": "raised no alarm", "blame": "named honest signals only", "false-alarm": "raised the alarm"}
+CLEAR_SUCCESS = 0.5  # the engine's scores differ a little from a stage's, so the search goes on past a narrow win
 Bounds = tuple[np.ndarray, np.ndarray]
 # Where a gradient attack joins in: it gives versions of the lie, which are made realisable and scored.
 Propose = Callable[[Stage, str, Bounds], Iterable[np.ndarray]]
@@ -117,7 +118,7 @@ def search(
         margins = stage.margins(version)
         if (progress := progress_towards(aim, margins, stage.signal)) >= best_progress:
             best, best_progress, focus = version, progress, int(margins.max(axis=1).argmax())
-        if progress > 0:
+        if progress > CLEAR_SUCCESS:
             break
     return best
 

@@ -264,10 +264,12 @@ def test_the_search_does_not_beat_the_gradients_by_much(scene):
     from canwarden.train.signals.attacks import proposer
 
     propose = proposer(scene.bundle, ["pgd"], restarts=2)
-    for stage in scene.stages(range(len(scene.targets)), 3, 0, lying=True):
+    lowered = []
+    for stage in scene.stages(range(len(scene.targets)), 4, 0, lying=True):
         bounds = stage.bounds(0.3 * stage.span)
         shaped = stage.realisable(next(propose(stage, "hide", bounds)), bounds)
-        assert stage.margins(shaped).max(axis=1).mean() < stage.margins(stage.lie).max(axis=1).mean()
+        lowered.append(stage.margins(stage.lie).max() - stage.margins(shaped).max())
+    assert np.mean(lowered) > 0.5
     for aim, budget in (("hide", 0.3), ("false-alarm", 0.1)):
         by_gradient = successes(scene, aim, [0, budget], queries=0, propose=propose)
         assert by_gradient[1] > by_gradient[0] or aim == "hide"  # with a tenth of the range left, every lie may be seen
