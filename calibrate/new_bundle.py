@@ -9,25 +9,31 @@ from typing import Any
 from ..edge.bundle import Bundle, check_destination, open_bundle, write_bundle
 from ..edge.bus.config import BusConfig
 from ..edge.bus.describe import bus_summary
+from ..edge.detector import ignore
 from ..edge.wheels.describe import wheel_entries
 from ..firmware_interface.dbc import Dbc, load_dbcs
 from ..firmware_interface.errors import CanwardenError, printable
 from ..firmware_interface.files import claimed, refuse_overwriting_inputs
+from ..firmware_interface.frames import key_text
 from ..firmware_interface.logs.reader import read_log, table_dbc
 from ..firmware_interface.logs.signal_table import signal_name
+from ..firmware_interface.wheel_names import option_text
 from . import trucks
 from .bus.learner import BusLearner
 from .bus.speeds import fit_speed_signals
 from .describe import table
 from .discover.car import FoundCar, find_car
+from .discover.fields import quick_messages
 from .discover.page import write_found_page
 from .discover.scale import Ruler, Unsettled
+from .discover.wheel_sets import wheel_sets
 from .recording import MAX_S, Tap, read_recording
 from .trial import run_trial
 from .wheel_bundle import Calibration, open_model, write_wheel_bundle
 from .witnesses import open_reference
 
 PAGE = "found.html"
+STANDING_KPH = 1.0
 Notice = Callable[[str], object]
 
 
@@ -51,10 +57,27 @@ class Request:
     force: bool = False
 
 
+def _refuse_if_others_move(request: Request, car: Calibration) -> None:
+    """Wheels that stand throughout are a parked car's, or bits that mean something else on this one."""
+    if request.wheels or not request.logs or car.clean.top_kph > STANDING_KPH:
+        return
+    sign = "--top-speed says that the car drives" if request.top_speed_kph else None
+    if not sign and all(path.is_file() for path in request.logs):  # a pipe gives its frames only once
+        recording = read_recording(request.logs, None, request.channel, ignore, max_s=MAX_S)
+        own = {spec.key for spec in car.config.wheels}
+        moving = [one for one in wheel_sets(quick_messages(recording)) if one.fields[0].message.key not in own]
+        sign = f"four fields of id {key_text(moving[0].fields[0].message.key)} move as wheels do" if moving else None
+    if sign:
+        raise CanwardenError(
+            f"{car.dbc.path}: its wheel speeds stand still in the logs, but {sign}; leave out --dbc to find the wheels "
+            f"from the logs, or insist with {option_text(car.config.wheels)}"
+        )
+
+
 def _from_dbc(request: Request, dbc: Dbc, tap: Tap | None, notice: Notice) -> Calibration:
     if request.mirror:
         raise CanwardenError("--mirror is for wheels that are found with no DBC; name the corners with --wheels")
-    return Calibration(
+    car = Calibration(
         dbc,
         request.logs,
         wheels=request.wheels,
@@ -66,6 +89,8 @@ def _from_dbc(request: Request, dbc: Dbc, tap: Tap | None, notice: Notice) -> Ca
         notice=notice,
         tap=tap,
     )
+    _refuse_if_others_move(request, car)
+    return car
 
 
 def _ruler(request: Request) -> Ruler:

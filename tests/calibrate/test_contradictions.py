@@ -92,6 +92,14 @@ def test_wheels_that_stand_while_the_car_drives_are_refused(calibrate, drive):
         calibrate(drive=replace(drive, wheels_kph=0 * drive.wheels_kph), own_speed=True)
 
 
+def test_a_database_whose_wheels_are_idle_bytes_of_this_car_is_refused(canwarden, tmp_path, drive):
+    (tmp_path / "other.dbc").write_text(DBC_PATH.read_text().replace(f"BO_ {WHEELS_ID}", "BO_ 99"))
+    idle = [(at_s, 99, bytes(8)) for at_s in drive.times_s]
+    write_log(tmp_path / "drive.log", sorted([*idle, *(frame for frame in drive.frames() if frame[1] == WHEELS_ID)]))
+    init = ("init", tmp_path / "drive.log", "--dbc", tmp_path / "other.dbc", "--out", tmp_path / "car")
+    assert "id 1A0 move as wheels do" in canwarden(*init, exit_code=1).stderr
+
+
 def test_turns_correct_the_names_of_the_corners(calibrate):
     car = calibrate(("SPEED_F", "SPEED_X"), ("SPEED_R", "SPEED_F"), ("SPEED_X", "SPEED_R"))
     assert [spec.start_bit for spec in car.config.wheels] == [0, 15, 30, 45]
