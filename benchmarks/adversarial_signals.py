@@ -27,7 +27,8 @@ from canwarden.train.signals.chain import as_bundle, paper_windows, train
 
 EPSILONS = (0, 0.1, 0.5, 1, 2, 5, 12, 20)  # in each signal's DBC unit
 PUBLISHED_EPSILONS = {"fgsm": 12, "bim": 5}
-BUDGETS = (0, 0.01, 0.02, 0.05, 0.2)
+BUDGETS = (0.01, 0.02, 0.05, 0.2)
+PARTS = ("story", "default", "search", "paper")  # `search` is the default model with no gradient
 
 
 def int8_logits(model, typical):
@@ -92,7 +93,7 @@ def story(drive, seed, rounds):
     yield show(Table("The retrained model on the test windows", header, rows))
 
 
-def kept_detections(bundle, frames, episodes, seed, methods, queries):
+def kept_detections(bundle, frames, episodes, seed, methods, queries, budgets):
     """Of the plain lies that are caught, how many there are and the share that is still caught at each budget."""
     scene = Scene(bundle, frames)
     held = [scene.config.names.index(name) for name in DRIVING_SIGNALS]
@@ -101,20 +102,20 @@ def kept_detections(bundle, frames, episodes, seed, methods, queries):
     while planned < episodes:
         stages = list(scene.stages(held, episodes - planned, seed + planned, lying=True))
         planned += len(stages)
-        results = attack_signals(scene, stages, "hide", map(Budget, BUDGETS), queries=queries, propose=propose)
+        results = attack_signals(scene, stages, "hide", map(Budget, budgets), queries=queries, propose=propose)
         outcomes = [[not each.succeeded for each in result.episodes if not each.succeeded_plain] for result in results]
         caught += zip(*outcomes)
     return len(caught), np.mean(caught, axis=0)
 
 
-def curve(drive, bundles, episodes, seed):
+def curve(drive, bundles, episodes, seed, budgets):
     frames, rows, series = drive.part(TRAINING_SHARE, 1), [], {}
     for name, bundle, methods, queries in bundles:
-        caught, series[name] = kept_detections(bundle, frames, episodes, seed, methods, queries)
+        caught, series[name] = kept_detections(bundle, frames, episodes, seed, methods, queries, budgets)
         rows.append([name, f"{caught} of {episodes}", *(f"{100 * share:.1f}" for share in series[name][1:])])
-    header = ["Model and attack", "Plain lies caught", *(f"Kept at {budget:.0%}, %" for budget in BUDGETS[1:])]
+    header = ["Model and attack", "Plain lies caught", *(f"Kept at {budget:.0%}, %" for budget in budgets[1:])]
     yield show(Table("Detections kept against the budget", header, rows))
-    shares = {name: (100 * np.array(BUDGETS), kept) for name, kept in series.items()}
+    shares = {name: (100 * np.array(budgets), kept) for name, kept in series.items()}
     yield Lines("Detections kept", "budget, % of the seen range per frame", "share", shares)
 
 
@@ -122,24 +123,24 @@ def main():
     options = parser(__doc__)
     options.add_argument("--out", type=Path, required=True, help="the page with the tables and plots")
     options.add_argument("--bundle", type=Path, help="as for signals.py")
-    options.add_argument(
-        "--only", nargs="+", choices=["story", "default", "paper"], default=["story", "default", "paper"]
-    )
+    options.add_argument("--only", nargs="+", choices=PARTS, default=PARTS)
+    options.add_argument("--budgets", nargs="+", type=float, default=BUDGETS, help="shares of the seen range")
     options.add_argument("--rounds", type=int, default=100)
     options.add_argument("--episodes", type=int, default=64)
     arguments = options.parse_args()
     drive, seed, bundles = Drive(arguments.drives), arguments.seed, []
     sections = list(story(drive, seed, arguments.rounds)) if "story" in arguments.only else []
-    if "default" in arguments.only:
+    if {"default", "search"} & set(arguments.only):
         # A real attacker mends the checksum.
         ours = trained(drive, arguments.bundle, seed)
         ours = as_bundle((ours.section("signals") | {"rules": []}, ours.files))
-        bundles += [("default, all attacks", ours, METHODS, 60), ("default, search alone", ours, (), 60)]
+        bundles += [("default, all attacks", ours, METHODS, 60)] * ("default" in arguments.only)
+        bundles += [("default, search alone", ours, (), 60)] * ("search" in arguments.only)
     if "paper" in arguments.only:
         recipe = Recipe(name="repository", rounds=arguments.rounds, seed=seed) if arguments.rounds else None
         parts = train(drive.prepare("paper", TRAINING_SHARE), recipe=recipe, seed=seed)
         bundles.append(("published LSTM, all attacks", as_bundle(parts), METHODS, 60))
-    sections += curve(drive, bundles, arguments.episodes, seed) if bundles else ()
+    sections += curve(drive, bundles, arguments.episodes, seed, (0, *arguments.budgets)) if bundles else ()
     write_page(arguments.out, "Adversarial attacks on the signal detectors", sections)
 
 
