@@ -25,7 +25,8 @@ _ERROR_GAIN = 30.0
 # them strange from hiding a large lie.
 CAUTION, MOST_CAUTION = 3.0, 6.0
 # Each row takes a difference within the window: between neighbours at first, and then from now.
-_CHANGES = np.float32([np.eye(len(LAGS))[row - 1 if row < 4 else 0] - np.eye(len(LAGS))[row] for row in range(1, 9)])
+_ROWS = np.eye(len(LAGS), dtype=np.float32)
+_CHANGES = np.array([_ROWS[row - 1 if row < 4 else 0] - _ROWS[row] for row in range(1, len(LAGS))])
 
 
 class Reading(NamedTuple):
@@ -54,7 +55,8 @@ class FeatureMap(NamedTuple):
     def reader(self, known: np.ndarray) -> Reader:
         """`known` [views, signals] says which inputs count. A signal with none has a block of zeros."""
         forecaster = Forecaster(Mixture(*self[:3]), known)
-        per_change = np.float32(1 / np.maximum(self.steps, FINEST * np.sqrt(np.maximum(LAGS[1:], 4) / 4)[:, None]))
+        finest = np.maximum(self.steps, FINEST * np.sqrt(np.maximum(LAGS[1:], 4) / 4)[:, None])
+        per_change = (1 / finest).astype(np.float32)
         per_change[SHORT_ROW + 1 :] *= known[LONG_VIEW]
         present, counted = known[0].astype(np.float32), known.astype(np.float32)
 

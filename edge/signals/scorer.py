@@ -94,7 +94,9 @@ class SignalScorer:
         if self.feature_map:
             self.broken = broken = self.envelope.broken(window[0], window[1])
             if broken is not None:
-                np.maximum(self.scores, self._breach_scores, out=self.scores, where=broken.any(axis=0)[: self._count])
+                np.maximum(
+                    self.scores, self._breach_scores, out=self.scores, where=broken[:, : self._count].any(axis=0)
+                )
         return self.scores
 
     def step(self, raws: Raws) -> np.ndarray:

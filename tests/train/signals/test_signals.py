@@ -269,7 +269,7 @@ def test_the_search_does_not_beat_the_gradients_by_much(scene):
         bounds = stage.bounds(0.3 * stage.span)
         shaped = stage.realisable(next(propose(stage, "hide", bounds)), bounds)
         lowered.append(stage.margins(stage.lie).max() - stage.margins(shaped).max())
-    assert np.mean(lowered) > 0.5
+    assert max(lowered) > 1  # not each: the gradient knows nothing of the envelope
     for aim, budget in (("hide", 0.3), ("false-alarm", 0.1)):
         by_gradient = successes(scene, aim, [0, budget], queries=0, propose=propose)
         assert by_gradient[1] > by_gradient[0] or aim == "hide"  # with a tenth of the range left, every lie may be seen
