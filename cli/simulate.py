@@ -11,13 +11,13 @@ from .options import PATH, claim_outputs, overwrite_option, seed_option
 @click.option("--seconds", type=click.FloatRange(1, 7200), default=120.0, help="Length of the drive.")
 @click.option(
     "--scenario",
-    type=click.Choice(["mixed", "parking", "town", "motorway", "hard", "straight"]),
+    type=click.Choice(["mixed", "parking", "town", "motorway", "hard", "straight", "dynamometer"]),
     default="mixed",
     help="hard drives at the limit of grip; straight is the published manoeuvre.",
 )
 @click.option("--random-car", is_flag=True, help="Draw the chassis and the sensors from the seed.")
 @click.option("--driven", type=click.Choice(["front", "rear", "all"]), help="[default: front]")
-@click.option("--rate", "rate_hz", type=click.FloatRange(25, 100), help="Wheel updates a second.  [default: 100]")
+@click.option("--rate", "rate_hz", type=click.FloatRange(10, 100), help="Wheel updates a second.  [default: 100]")
 @click.option("--split/--no-split", default=None, help="Send each axle in its own message.  [default: no-split]")
 @seed_option
 @overwrite_option

@@ -1,4 +1,4 @@
-"""What an attack is, and the value that each kind of lie puts in place of the true one."""
+"""What an attack is, and which shape of lie each kind tells."""
 
 import math
 import random
@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from ...edge.wheels.config import WheelConfig
 from ...firmware_interface.signals import SignalSpec
+from .shapes import SHAPES, Moment
 
 PAPER_OFFSET_KPH = (7.875, 8.625, 7.75, 7.75)
 PAPER_LENGTH_S = 0.73
@@ -33,6 +34,8 @@ class Target:
 
     def raw(self, value: float) -> int:
         """The nearest raw value within the limits that does not mean "no reading"."""
+        if value == math.inf:  # asked for on purpose: what a failed sensor sends
+            return max(self.spec.invalid_raws, default=self.spec.raw_range[1])
         raw = self.spec.to_raw(min(max(value, self.limits[0]), self.limits[1]) / self.per_unit)
         inwards = -1 if 2 * raw > sum(self.spec.raw_range) else 1
         while raw in self.spec.invalid_raws:
@@ -61,7 +64,8 @@ def wheel_targets(config: WheelConfig) -> list[Target]:
         low, high = (
             end * config.kph_per_unit for end in _limits(spec, (0, _LEAST_TOP_SPEED_KPH / config.kph_per_unit))
         )
-        limits = (low if spec.signed else max(low, 0.0), high)
+        lowest, highest = config.valid_range(wheel)  # beyond it a value is a sensor's fault, and no lie
+        limits = (max(low, lowest if spec.signed else 0.0), min(high, highest))
         seen = (0.0, float(_LEAST_TOP_SPEED_KPH))
         targets.append(Target(spec=spec, limits=limits, seen=seen, per_unit=config.kph_per_unit, wheel=wheel))
     return targets
@@ -79,7 +83,8 @@ class Attack:
     sizes: tuple[float, ...]
     added: bool = False  # the true frames stay, and forged ones go between them
     seed: int = 0
-    offsets: tuple[Sequence[float], ...] = ()  # a lie that a search shaped: for each target, what to add to each frame
+    # A lie that a search shaped: what to add to each frame of each target. NaN drops it; infinity makes it invalid.
+    offsets: tuple[Sequence[float], ...] = ()
 
     @property
     def signals(self) -> tuple[str, ...]:
@@ -91,62 +96,36 @@ class Attack:
         return self.start_s - (max(self.sizes) if self.kind in ("replay", "playback") else 0.0)
 
 
-def _freeze() -> Forge:
-    held: list[float] = []
-
-    def forge(_: float, true: float) -> float:
-        if not held:
-            held.append(true)
-        return held[0]
-
-    return forge
-
-
-def _replay(age_s: float) -> Forge:
-    heard: deque[tuple[float, float]] = deque()
-
-    def forge(time_s: float, true: float) -> float:
-        heard.append((time_s, true))
-        while len(heard) > 1 and heard[1][0] <= time_s - age_s:
-            heard.popleft()
-        return heard[0][1]
-
-    return forge
+# The kinds that users name, by their shape.
+_SHAPE_OF_KIND = {
+    **dict.fromkeys(("additive", "offset", "majority", "held", "small", "all-four"), "offset"),
+    **dict.fromkeys(("zero", "plateau", "flooding", "noise", "full-noise"), "constant"),
+    **{kind: kind for kind in ("creep", "wave", "gain", "freeze", "replay")},
+    **{"random": "noisy offset", "drift": "ramp", "playback": "replay"},
+}
 
 
 def start_lie(attack: Attack, index: int) -> Forge:
     """The lie about one of an attack's targets. Call it with each true value in turn, from `listens_from_s` on."""
-    target, size, start_s = attack.targets[index], attack.sizes[index], attack.start_s
+    kind, target, start_s = attack.kind, attack.targets[index], attack.start_s
     if attack.offsets:
         offsets = iter(attack.offsets[index])
-        return lambda _, true: true + next(offsets, 0.0)
-    uniform = random.Random(f"{attack.seed} {index}").uniform
-    ramp_s = attack.end_s - start_s if target.wheel is None else PAPER_LENGTH_S
-    match attack.kind:
-        case "additive" | "offset" | "majority" | "held" | "small" | "all-four":
-            return lambda _, true: true + size
-        case "random":
-            return lambda _, true: true + uniform(0, size)
-        case "drift":
-            return lambda time_s, true: true + size * min((time_s - start_s) / ramp_s, 1)
-        case "creep":
-            return lambda time_s, true: true + size * (time_s - start_s)
-        case "wave":
-            return lambda time_s, true: true + size * math.sin(math.tau * (time_s - start_s) / WAVE_PERIOD_S)
-        case "gain":
-            return lambda _, true: true * (1 + size)
-        case "zero":
-            return lambda *_: 0.0
-        case "plateau" | "flooding":
-            return lambda *_: size
-        case "noise":
-            return lambda *_: uniform(*target.seen)
-        case "full-noise":
-            return lambda *_: uniform(*target.limits)
-        case "freeze":
-            return _freeze()
-        case "replay" | "playback":
-            return _replay(size)
-        case "suppress":
-            return lambda *_: None
-    raise ValueError(f"no lie is called {attack.kind!r}")
+        return lambda _, true: None if math.isnan(offset := next(offsets, 0.0)) else true + offset
+    if kind == "suppress":
+        return lambda *_: None
+    shape, size = SHAPES[_SHAPE_OF_KIND[kind]], attack.sizes[index]
+    low, high = {"zero": (0.0, 0.0), "noise": target.seen, "full-noise": target.limits}.get(kind, (size, size))
+    span_s = WAVE_PERIOD_S if kind == "wave" else attack.end_s - start_s if target.wheel is None else PAPER_LENGTH_S
+    draw, replays = random.Random(f"{attack.seed} {index}").random, _SHAPE_OF_KIND[kind] == "replay"
+    heard: deque[tuple[float, float]] = deque(maxlen=None if replays else 1)
+    first: list[float] = []
+
+    def forge(time_s: float, true: float) -> float:
+        heard.append((time_s, true))
+        while len(heard) > 1 and heard[1][0] <= time_s - size:
+            heard.popleft()
+        first[:] = first or [true]
+        moment = Moment(true, time_s - start_s, first[0], heard[0][1], chance := draw())
+        return float(shape(moment, low + (high - low) * chance, span_s))
+
+    return forge

@@ -10,9 +10,10 @@ import numpy as np
 
 from ...firmware_interface.frames import Frame
 from ...firmware_interface.signals import SignalSpec
+from .chassis import Chassis
 from .motion import STEP_S, Motion, plan_motion, smooth, wander
 from .sensors import Sensors, sample_wheels
-from .wheels import Chassis, wheel_speeds_kph
+from .wheels import wheel_speeds_kph
 
 DBC_PATH = Path(__file__).parent / "data" / "simulated.dbc"
 SPLIT_DBC_PATH = DBC_PATH.with_name("simulated-split.dbc")
@@ -58,9 +59,9 @@ class Drive:
     def dbc_path(self) -> Path:
         return SPLIT_DBC_PATH if self.sensors.split else DBC_PATH
 
-    def frames(self) -> Iterator[Frame]:
-        """The whole bus, in order of time."""
-        return heapq.merge(*self._wheel_messages(), *self._context_messages())
+    def frames(self, context: bool = True) -> Iterator[Frame]:
+        """The whole bus, or only the wheels, in order of time."""
+        return heapq.merge(*self._wheel_messages(), *(self._context_messages() if context else ()))
 
     def _wheel_messages(self) -> Iterator[Iterator[Frame]]:
         layout = [("WHEEL_SPEEDS", range(4), 0.0)]

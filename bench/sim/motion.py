@@ -24,7 +24,7 @@ STYLES = {
     "hard": Style((15, 140), 0.65, 0.2, 0.55),
 }
 MIXED_SHARES = {"parking": 0.17, "town": 0.43, "motorway": 0.18, "hard": 0.22}
-SCENARIOS = ("mixed", *STYLES, "straight")
+SCENARIOS = ("mixed", *STYLES, "straight", "dynamometer")
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,7 @@ class Motion:
     curvature_per_m: np.ndarray  # positive to the left
     side_slip_rad: np.ndarray  # of the rear axle
     grip_mps2: np.ndarray
+    on_rollers: bool = False  # only the driven wheels turn, and the speed is that of the rollers
 
 
 def smooth(values: np.ndarray, width_s: float) -> np.ndarray:
@@ -63,7 +64,7 @@ def _speed_plan(rng: Generator, seconds: float, scenario: str) -> list[tuple[flo
             grip_mps2 = GRAVITY_MPS2 * (rng.uniform(0.7, 1.05) if rng.random() < 0.85 else rng.uniform(0.25, 0.7))
         target_mps = 0.0 if rng.random() < style.stop_share else rng.uniform(*style.speeds_kph) / 3.6
         if speed_mps is None:
-            speed_mps = target_mps
+            speed_mps = target_mps = target_mps * (scenario != "dynamometer")
         elif speed_mps < 0:
             target_mps = 0.0
         elif speed_mps == 0 and style.speeds_kph[0] <= 10 and rng.random() < 0.25:
@@ -78,7 +79,10 @@ def _speed_plan(rng: Generator, seconds: float, scenario: str) -> list[tuple[flo
         longest_s = rng.uniform(1, 9) if target_mps else 12
         if change_s > longest_s:
             target_mps, change_s = speed_mps + (target_mps - speed_mps) * longest_s / change_s, longest_s
-        for wait_s in (change_s, rng.exponential(3.5 if style.effort < 0.5 else 1.2)):
+        for wait_s in (
+            change_s,
+            rng.exponential(3.5 if style.effort < 0.5 else 1.2) + 4 * (scenario == "dynamometer" and not knots),
+        ):
             knots.append((time_s, speed_mps, grip_mps2, style.effort, style.turn_share))
             time_s, speed_mps = time_s + wait_s + 0.05, target_mps
     return [*knots, (time_s, target_mps, *knots[-1][2:])]
@@ -116,6 +120,7 @@ def _steering(rng: Generator, times_s: np.ndarray, effort: np.ndarray, turn_shar
 
 def plan_motion(rng: Generator, seconds: float, scenario: str, tightest_radius_m: float) -> Motion:
     times_s = np.arange(0, seconds + 0.5, STEP_S)
+    on_rollers = scenario == "dynamometer"
     plan = _straight_plan(rng, seconds) if scenario == "straight" else _speed_plan(rng, seconds, scenario)
     knots_s, *columns = np.array(plan).T
     signed_mps, grip_mps2, effort, turn_share = (np.interp(times_s, knots_s, column) for column in columns)
@@ -131,7 +136,9 @@ def plan_motion(rng: Generator, seconds: float, scenario: str, tightest_radius_m
     squared = speed_mps**2 + 0.1
     by_lock, by_grip = lock / tightest_radius_m, share * spare_grip_mps2 / squared
     curvature_per_m = smooth(np.where(abs(by_lock) < abs(by_grip), by_lock, by_grip), 0.15)
-    if scenario != "straight":
+    if on_rollers:
+        curvature_per_m[:] = 0
+    elif scenario != "straight":
         curvature_per_m += rng.uniform(0, 0.2) * wander(rng, times_s, 1.2) / (squared + 30)
 
     # Near the limit the rear slides out, and the car yaws faster than its path bends.
@@ -140,4 +147,6 @@ def plan_motion(rng: Generator, seconds: float, scenario: str, tightest_radius_m
     side_slip_rad = smooth(smooth(0.05 * used + slide, 0.4), 0.2)
     curvature_per_m += np.gradient(side_slip_rad, STEP_S) * speed_mps / (speed_mps**2 + 25)
     direction = np.where(signed_mps < -1e-6, -1, 1)
-    return Motion(times_s, speed_mps, direction, acceleration_mps2, curvature_per_m, side_slip_rad, grip_mps2)
+    return Motion(
+        times_s, speed_mps, direction, acceleration_mps2, curvature_per_m, side_slip_rad, grip_mps2, on_rollers
+    )

@@ -7,6 +7,9 @@ from numpy.random import Generator
 
 from .motion import STEP_S, smooth
 
+RATE_SHARES = {10: 0.03, 20: 0.03, 25: 0.06, 33.3: 0.02, 50: 0.31, 66.7: 0.1, 83.3: 0.14, 100: 0.31}
+RESOLUTION_SHARES = {0.01: 0.42, 0.03: 0.14, 0.06: 0.27, 0.1: 0.1, 0.25: 0.03, 0.5: 0.02, 1.0: 0.02}
+
 
 @dataclass(frozen=True, kw_only=True)
 class Sensors:
@@ -23,11 +26,11 @@ class Sensors:
     @classmethod
     def draw(cls, rng: Generator) -> "Sensors":
         return cls(
-            rate_hz=float(rng.choice((25, 33.3, 50, 66.7, 83.3, 100), p=(0.06, 0.04, 0.3, 0.1, 0.15, 0.35))),
-            resolution_kph=float(rng.choice((0.01, 0.03, 0.06, 0.1, 0.25), p=(0.42, 0.15, 0.3, 0.1, 0.03))),
-            floor_kph=rng.uniform(0.1, 1.1) if rng.random() < 0.8 else rng.uniform(1.1, 3),
+            rate_hz=float(rng.choice(list(RATE_SHARES), p=list(RATE_SHARES.values()))),
+            resolution_kph=float(rng.choice(list(RESOLUTION_SHARES), p=list(RESOLUTION_SHARES.values()))),
+            floor_kph=rng.uniform(0.1, 1.1) if rng.random() < 0.8 else rng.uniform(1.1, 3.5),
             tooth_m=rng.uniform(0.015, 0.045),
-            filter_s=rng.uniform(0.005, 0.025),
+            filter_s=rng.uniform(0.005, 0.025) if rng.random() < 0.92 else rng.uniform(0.025, 0.12),
             jitter=rng.uniform(0, 0.45),
             lost_share=rng.uniform(0, 0.25) if rng.random() < 0.25 else 0.0,
             repeat_share=rng.uniform(0, 0.5) if rng.random() < 0.25 else 0.0,

@@ -1,45 +1,13 @@
-"""How fast a simulated car's wheels turn: geometry, slip, wheelspin, ABS and the road."""
-
-from collections.abc import Iterator
-from dataclasses import dataclass
+"""How fast a simulated car's wheels turn: geometry, slip and the road."""
 
 import numpy as np
 from numpy.random import Generator
 
+from . import stunts
+from .chassis import DRIVE_SHARES, Chassis
 from .motion import GRAVITY_MPS2, STEP_S, Motion, smooth, wander
 
 SIDES = np.array([-1, 1, -1, 1])  # left wheels are on the inside of a left turn
-DRIVE_SHARES = {"front": (1, 1, 0, 0), "rear": (0, 0, 1, 1), "all": (0.5, 0.5, 0.5, 0.5)}
-
-
-@dataclass(frozen=True, kw_only=True)
-class Chassis:
-    wheelbase_m: float = 2.7
-    track_m: float = 1.55
-    tightest_radius_m: float = 4.3
-    driven: str = "front"
-    tyre_ratios: tuple[float, ...] = (1.001, 1.0, 0.999, 1.0)
-    slip_per_g: float = 0.07  # of a wheel on the one driven axle
-
-    @classmethod
-    def draw(cls, rng: Generator) -> "Chassis":
-        wheelbase_m = rng.uniform(2.35, 3.15)
-        # Tyres wear by axle, and some cars have another size at the rear.
-        by_axle = rng.normal(0, 0.0015 if rng.random() < 0.75 else 0.005) * np.array([1, 1, -1, -1])
-        by_wheel = rng.normal(0, 0.001 if rng.random() < 0.75 else 0.003, 4)
-        return cls(
-            wheelbase_m=wheelbase_m,
-            track_m=wheelbase_m / rng.uniform(1.58, 1.92),
-            tightest_radius_m=wheelbase_m * rng.uniform(1.3, 1.9),
-            driven=str(rng.choice(list(DRIVE_SHARES), p=(0.45, 0.35, 0.2))),
-            tyre_ratios=tuple(1 + by_axle + by_wheel),
-            slip_per_g=rng.uniform(0.025, 0.11),
-        )
-
-
-def _spans(condition: np.ndarray) -> Iterator[slice]:
-    edges = np.flatnonzero(np.diff(condition, prepend=False, append=False))
-    return (slice(start, stop) for start, stop in edges.reshape(-1, 2) if (stop - start) * STEP_S > 0.2)
 
 
 def _rolling_mps(motion: Motion, chassis: Chassis) -> np.ndarray:
@@ -65,47 +33,6 @@ def _slip(rng: Generator, motion: Motion, chassis: Chassis) -> np.ndarray:
     return chassis.slip_per_g * force_g / load + rng.uniform(-0.002, 0.008) * lateral_g
 
 
-def _add_wheelspin(rng: Generator, motion: Motion, chassis: Chassis, speeds: np.ndarray) -> None:
-    driven = np.flatnonzero(DRIVE_SHARES[chassis.driven])
-    limit = 0.55 if chassis.driven == "all" else rng.uniform(0.33, 0.5)
-    for span in _spans(motion.acceleration_mps2 > limit * motion.grip_mps2):
-        start = span.start + int(rng.uniform(0, 0.4) * (span.stop - span.start))
-        stop = min(span.stop + 20, start + int(rng.uniform(0.4, 2.4) / STEP_S), len(speeds))
-        if rng.random() < 0.25 or stop - start < 40:
-            continue
-        age_s = np.arange(stop - start) * STEP_S
-        swell = np.minimum(age_s / rng.uniform(0.12, 0.9), (age_s[-1] - age_s) / rng.uniform(0.1, 0.8)).clip(0, 1)
-        swell *= rng.uniform(0.6, 4.5) * (1 + 0.25 * wander(rng, age_s, 0.25)).clip(0.2)
-        # The axle hops at about 10 Hz, or traction control cuts in a few times a second.
-        hertz, depth = (rng.uniform(7, 14), rng.uniform(0.15, 0.8))
-        if rng.random() < 0.4:
-            hertz, depth = rng.uniform(1.5, 5), rng.uniform(0.15, 0.6)
-        lone = rng.choice(driven) if rng.random() < 0.3 else None  # an open differential spins one wheel
-        for wheel in driven:
-            phase = 2 * np.pi * hertz * age_s + rng.uniform(0, 7) + 0.8 * wander(rng, age_s, 0.3)
-            ripple = depth * np.sin(phase) * (1 + 0.3 * wander(rng, age_s, 0.2)) + 0.07 * wander(rng, age_s, 0.025)
-            share = rng.uniform(0.8, 1.1) if lone in (None, wheel) else rng.uniform(0, 0.3)
-            speeds[start:stop, wheel] += share * swell * (1 + ripple).clip(-0.1)
-
-
-def _add_abs(rng: Generator, motion: Motion, speeds: np.ndarray) -> None:
-    for span in _spans(-motion.acceleration_mps2 > rng.uniform(0.6, 0.85) * motion.grip_mps2):
-        depth, rest_s = rng.uniform(0.03, 0.16), rng.uniform(0.05, 0.6)
-        age_s = motion.times_s[span] - motion.times_s[span.start]
-        swell = np.minimum(age_s, age_s[-1] - age_s).clip(0, 0.1) / 0.1
-        for wheel in range(4):
-            speeds[span, wheel] *= 1 - swell * depth * 0.12 * (1 + wander(rng, age_s, 0.07))
-            start = span.start + int(rng.exponential(rest_s) / STEP_S)
-            while start < span.stop:
-                width = int(rng.uniform(0.08, 0.32) / STEP_S)
-                dip = np.sin(np.pi * np.linspace(0, 1, width) ** rng.uniform(0.8, 1.5)) ** 2
-                part = speeds[start : start + width, wheel]
-                # A wheel's inertia limits how fast the brake can slow it.
-                size_mps = min(depth * rng.lognormal(0, 0.55) * (part[0] + 4), 30 * width * STEP_S)
-                part -= size_mps * dip[: len(part)]
-                start += width + int(rng.exponential(rest_s) / STEP_S)
-
-
 def _add_bumps(rng: Generator, motion: Motion, chassis: Chassis, speeds: np.ndarray) -> None:
     age_s = np.arange(0, 0.45, STEP_S)
     for start in rng.integers(len(speeds), size=rng.poisson(motion.times_s[-1] * rng.exponential(0.22))):
@@ -126,7 +53,7 @@ def _add_bumps(rng: Generator, motion: Motion, chassis: Chassis, speeds: np.ndar
     loaded = np.flatnonzero((abs(motion.acceleration_mps2) > 1) & (motion.speed_mps > 3))
     for start in rng.choice(loaded, rng.poisson(len(loaded) * STEP_S * 0.08)):
         pulling = motion.acceleration_mps2[start] > 0
-        wheel = int(rng.choice(np.flatnonzero(DRIVE_SHARES[chassis.driven])) if pulling else rng.integers(4))
+        wheel = int(rng.choice(chassis.driven_wheels) if pulling else rng.integers(4))
         width = int(rng.uniform(0.06, 0.3) / STEP_S)
         part = speeds[start : start + width, wheel]
         shape = np.hanning(width) * (1 + 0.4 * wander(rng, np.arange(width) * STEP_S, 0.03))
@@ -141,7 +68,7 @@ def _road_noise(rng: Generator, motion: Motion, chassis: Chassis) -> np.ndarray:
     noise = shake * (roughness * (speed_mps / 12) ** rng.uniform(0.5, 1))[:, None]
     # No tyre or tone ring is quite round, and the drive line winds up and rings.
     turns_rad = speed_mps.cumsum()[:, None] * STEP_S / 0.32 * chassis.tyre_ratios + rng.uniform(0, 7, 4)
-    noise += speed_mps[:, None] * rng.exponential(0.0008, 4) * np.sin(turns_rad)
+    noise += speed_mps[:, None] * rng.exponential(chassis.runout, 4).clip(0, 0.012) * np.sin(turns_rad)
     jerk_mps3 = smooth(abs(np.gradient(motion.acceleration_mps2, STEP_S)), 0.5).clip(0, 8)
     shuffle = rng.uniform(0, 0.025) * jerk_mps3 * np.sin(2 * np.pi * rng.uniform(2, 9) * times_s)
     return noise + (shuffle * np.minimum(speed_mps, 1))[:, None] * DRIVE_SHARES[chassis.driven]
@@ -150,7 +77,15 @@ def _road_noise(rng: Generator, motion: Motion, chassis: Chassis) -> np.ndarray:
 def wheel_speeds_kph(rng: Generator, motion: Motion, chassis: Chassis) -> np.ndarray:
     """One row for each of the motion's times: front left, front right, rear left, rear right."""
     speeds = _rolling_mps(motion, chassis) * (1 + _slip(rng, motion, chassis)) * chassis.tyre_ratios
-    _add_wheelspin(rng, motion, chassis, speeds)
-    _add_abs(rng, motion, speeds)
+    stunts.add_wheelspin(rng, motion, chassis, speeds)
+    stunts.add_abs(rng, motion, speeds)
     _add_bumps(rng, motion, chassis, speeds)
-    return 3.6 * (speeds + _road_noise(rng, motion, chassis)).clip(0)
+    (rare,) = rng.spawn(1)
+    stunts.add_lifted_wheel(rare, motion, chassis, speeds)
+    stunts.add_handbrake(rare, motion, speeds)
+    if chassis.gear_kick_mps:
+        stunts.add_gear_kicks(rare, motion, chassis, speeds)
+    if chassis.axle_lock:
+        stunts.lock_axle(rare, motion, chassis, speeds)
+    speeds = 3.6 * (speeds + _road_noise(rng, motion, chassis)).clip(0)
+    return speeds * (np.array(DRIVE_SHARES[chassis.driven]) > 0) if motion.on_rollers else speeds

@@ -14,6 +14,8 @@ TOP_TICKS = 400 * TICKS_PER_KPH
 WINDOW = 12  # updates
 FEATURE_SCALE = 1 / 128  # every feature lies between -1 and 1
 FEATURE_COUNT = 26
+PAUSE_PERIODS = 3.5  # a longer step is a pause, and the model is told its length
+LONGEST_PAUSE_S = 2.0  # after a longer one, the model starts afresh
 
 
 class Curves(NamedTuple):
@@ -35,7 +37,8 @@ def curves(xp: Any) -> Curves:
 
 
 def period_feature(xp: Any, period_s: Any) -> Any:
-    return xp.log(xp.clip(period_s, 0.01, 0.04) / 0.02)
+    """Of the usual time between updates or, just after a pause, of the pause. Most of its range is for 25 to 100 Hz."""
+    return xp.log(xp.clip(period_s, 0.01, 0.04) / 0.02) + xp.log(xp.clip(period_s, 0.04, 1.4) / 0.04) / 12
 
 
 def features(

@@ -14,7 +14,7 @@ from ...firmware_interface.errors import CanwardenError
 from ...quantize.weights import load_weights
 from ..gradient_attacks import differentiate, pgd, run_attack
 from ..hardening import Recipe, retrain
-from .data import Batch, with_window
+from .data import Batch, stack, with_window
 from .model import STATE_SIZE, WheelModel, feature_sequence, wheel_loss
 from .training import STRETCH_UPDATES, Trainer
 
@@ -40,18 +40,21 @@ def proposer(bundle: Bundle, method: str, seed: int = 0) -> Propose:
     """Shapings by FGSM, BIM or PGD, for `attack_wheels` to write out and score in the real engine."""
     model, config = float_twin(bundle), WheelConfig.from_json(bundle.section("wheels"))
     ticks_per_kph, rng = TICKS_PER_KPH * np.array(config.ratios), np.random.default_rng(seed)
+    proportion = np.array([config.wheelbase_per_track], np.float32)
     sequence = tf.function(model.sequence, reduce_retracing=True)
 
     @differentiate
-    def gain(ticks: tf.Tensor, constants: tf.Tensor, state: tf.Tensor, wanted: tf.Tensor) -> tf.Tensor:
-        logits = model.sequence(feature_sequence(ticks, constants), state)[0]
+    def gain(ticks: tf.Tensor, periods_s: tf.Tensor, state: tf.Tensor, wanted: tf.Tensor) -> tf.Tensor:
+        logits = model.sequence(feature_sequence(ticks, periods_s, proportion), state)[0]
         # Logits far on the attacker's side are worth no more, and those far on ours still give a gradient.
         return -tf.reduce_sum(tf.nn.softplus(2 - wanted * logits) * abs(wanted), (0, 2))
 
     def propose(problem: Problem) -> Iterator[np.ndarray]:
-        constants = np.array([[problem.period_s, config.wheelbase_per_track]], np.float32)
+        before_s, periods_s = (
+            np.full((1, len(kph)), problem.period_s, np.float32) for kph in (problem.lead_in_kph, problem.wheels_kph)
+        )
         lead_in = with_window(_possible(problem.lead_in_kph * ticks_per_kph))[None].astype(np.float32)
-        _, state = sequence(feature_sequence(lead_in, constants), tf.zeros((1, STATE_SIZE)))
+        _, state = sequence(feature_sequence(lead_in, before_s, proportion), tf.zeros((1, STATE_SIZE)))
         told = _possible((problem.wheels_kph + problem.lie_kph) * ticks_per_kph)
         ticks = np.concatenate([lead_in[0, -WINDOW:], told])[None].astype(np.float32)
         held = np.isin(np.arange(4), problem.held)
@@ -60,7 +63,7 @@ def proposer(bundle: Bundle, method: str, seed: int = 0) -> Propose:
         wanted = {"hide": [*(-0.25 * held), -1], "blame": [*(1.0 * ~held), 1], "false-alarm": [*(0.25 * held), 1]}
 
         def objective(moved: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            return gain(moved, constants, state, np.array(wanted[problem.aim], np.float32))
+            return gain(moved, periods_s, state, np.array(wanted[problem.aim], np.float32))
 
         yield (run_attack(method, objective, ticks, budget, _possible, rng=rng) - ticks)[0, WINDOW:] / ticks_per_kph
 
@@ -75,15 +78,17 @@ def harden_model(trainer: Trainer, recipe: Recipe, steps_per_round: int) -> list
     @partial(differentiate, jit_compile=True)
     def loss(ticks: tf.Tensor, batch: Batch, states: tf.Tensor) -> tf.Tensor:
         return wheel_loss(
-            model.sequence(feature_sequence(ticks, batch.constants), states)[0], batch.forged, batch.weights
+            model.sequence(feature_sequence(ticks, batch.periods_s, batch.wheelbase_per_track), states)[0],
+            batch.forged,
+            batch.weights,
         )
 
     read: list[np.ndarray] = []
 
     def sample(count: int) -> tuple[np.ndarray, ...]:
-        taken, batch = lanes.take(count, STRETCH_UPDATES)
+        taken, stretches = lanes.take(count, STRETCH_UPDATES)
         read[:] = [taken]
-        return (*batch, lanes.states[taken])
+        return (*stack(stretches), lanes.states[taken])
 
     def attack(examples: tuple[np.ndarray, ...]) -> tuple[np.ndarray, ...]:
         batch, states = Batch(*examples[:-1]), examples[-1]
@@ -105,8 +110,10 @@ def harden_model(trainer: Trainer, recipe: Recipe, steps_per_round: int) -> list
 
     def train(examples: tuple[np.ndarray, ...]) -> None:
         shares = np.array([1, ADVERSARIAL_WEIGHT], np.float32).repeat(recipe.examples)
-        _, states = trainer.learn(Batch(*examples[:-1]), examples[-1], shares)
+        _, states, _ = trainer.learn(Batch(*examples[:-1]), examples[-1], shares)
         lanes.states[read[0]] = states[: recipe.examples]
+        for _ in range(2):  # or the model pays for its wariness in false alarms
+            trainer.step()
 
     for _ in range(50):  # so that the lanes are in the middle of their drives, with a state
         *batch, states = sample(len(lanes.drives) // 4)

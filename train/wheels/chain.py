@@ -15,9 +15,9 @@ from .attacks import float_twin, harden_model
 from .data import Clean
 from .export import export
 from .model import WheelModel
-from .training import Trainer, fit
+from .training import FalseAlarms, Trainer, fit
 
-STEPS, RATE = 46_000, 6e-3
+STEPS, RATE = 100_000, 6e-3
 FINE_TUNING_STEPS, FINE_TUNING_RATE = 2000, 3e-4
 HARDENING_RATE = 1.5e-4
 HARDENING_STEPS_PER_ROUND = 6
@@ -26,11 +26,13 @@ HARDENING_STEPS_PER_ROUND = 6
 Trained = tuple[dict[str, Any], dict[str, bytes]]
 
 
-def _harden(model: WheelModel, recipe: Recipe, own: Sequence[Clean] = ()) -> dict[str, Any]:
+def _harden(
+    model: WheelModel, recipe: Recipe, own: Sequence[Clean] = (), mined: FalseAlarms | None = None
+) -> dict[str, Any]:
     steps_per_round = HARDENING_STEPS_PER_ROUND if recipe.name == "pgd" else 1
     rng = np.random.default_rng([recipe.seed, 1, 0])
     history = harden_model(
-        Trainer(model, rng, recipe.rounds * steps_per_round, HARDENING_RATE, own, recipe.examples),
+        Trainer(model, rng, 3 * recipe.rounds * steps_per_round, HARDENING_RATE, own, recipe.examples, mined),
         recipe,
         steps_per_round,
     )
@@ -53,14 +55,14 @@ def train(
     run = hashlib.sha256(
         repr((seed, steps, start and start.digest, [drive.wheels_kph.sum() for drive in own])).encode()
     )
-    loss = fit(model, seed, steps, rate, checkpoints / f"wheels-{run.hexdigest()[:12]}.npz", own)
+    loss, mined = fit(model, seed, steps, rate, checkpoints / f"wheels-{run.hexdigest()[:12]}.npz", own)
     record = {
         "kind": "default",
         "trained_on": "the simulator and the user's logs" if own else "the simulator alone",
         "seed": seed,
         "steps": steps,
         "loss": round(loss, 4),
-        "hardening": _harden(model, recipe, own) if recipe else None,
+        "hardening": _harden(model, recipe, own, mined) if recipe else None,
     }
     return record, export(model)
 

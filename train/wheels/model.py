@@ -33,13 +33,15 @@ class _Indexed:
         return tf.clip_by_value(self.curve(ticks), -127 / 128, 127 / 128)
 
 
-def feature_sequence(ticks: tf.Tensor, constants: tf.Tensor) -> tf.Tensor:
+def feature_sequence(ticks: tf.Tensor, periods_s: tf.Tensor, wheelbase_per_track: tf.Tensor) -> tf.Tensor:
     """[drive, WINDOW + update, wheel] to [update, drive, feature], with gradients."""
     wheels, window = tf.transpose(ticks, (2, 1, 0)), features.WINDOW
     now, last, old = map(tf.unstack, (wheels[:, window:], wheels[:, window - 1 : -1], wheels[:, :-window]))
-    left, right = features.front_excess(lambda a, b: tf.sqrt(a * a + b * b + 1e-3), tf.identity, now, constants[:, 1])
+    left, right = features.front_excess(
+        lambda a, b: tf.sqrt(a * a + b * b + 1e-3), tf.identity, now, wheelbase_per_track
+    )
     gap, change, stir, level = map(_Indexed, features.curves(keras.ops))
-    period = tf.broadcast_to(features.period_feature(keras.ops, constants[:, 0]), tf.shape(now[0]))
+    period = features.period_feature(keras.ops, tf.transpose(periods_s))
     return tf.stack(features.features(gap, change, stir, level, now, last, old, left, right, period), -1)
 
 
@@ -153,8 +155,8 @@ def wheel_loss(logits: tf.Tensor, forged: tf.Tensor, weights: tf.Tensor) -> tf.T
     """Per drive. `logits` is [update, drive, output]; the labels are [drive, update, wheel]."""
     logits = tf.transpose(logits, (1, 0, 2))
     per_wheel = weights * tf.nn.sigmoid_cross_entropy_with_logits(forged, logits[..., :4])
-    # The alarm is what people switch a monitor off for, so clean driving counts for more there.
-    attacked = tf.reduce_max(forged, -1)
-    alarm_weights = tf.reduce_max(forged * weights, -1) * 0.5 + (1 - attacked) * 4
-    alarm = alarm_weights * tf.nn.sigmoid_cross_entropy_with_logits(attacked, logits[..., 4])
-    return tf.reduce_mean(tf.reduce_sum(per_wheel, -1) + alarm, -1)
+    attacked, alarm_logits = tf.reduce_max(forged, -1), logits[..., 4]
+    missed = tf.reduce_max(forged * weights, -1) * tf.nn.softplus(-alarm_logits)
+    # A false alarm is what people switch a monitor off for. The square makes a confident one cost most.
+    suspicion = (1 - attacked) * tf.nn.softplus(alarm_logits)
+    return tf.reduce_mean(tf.reduce_sum(per_wheel, -1) + missed + 4 * suspicion + 4 * suspicion**2, -1)

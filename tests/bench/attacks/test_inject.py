@@ -16,6 +16,7 @@ from canwarden.bench.attacks.inject import (
     wheel_targets,
 )
 from canwarden.bench.attacks.labels import label_of, read_labels, write_labels
+from canwarden.bench.attacks.run import run_engine
 from canwarden.bench.series import read_series
 from canwarden.bench.sim.drive import DBC_PATH, simulate_drive
 from canwarden.edge.bundle import SHIPPED_PATH, open_bundle
@@ -223,3 +224,14 @@ def test_a_users_file_is_replaced_only_by_force_but_an_earlier_result_freely(can
     assert [path.read_text() for path in tmp_path.iterdir()] == ["the user's own"]
     canwarden(*command, "--force")
     canwarden(*command)
+
+
+@pytest.mark.parametrize("size", [400, -400])
+def test_a_huge_lie_is_an_attack_and_never_a_sensor_fault(canwarden, log, tmp_path, size):
+    lie = ["--kind", "offset", "--size", size, "--signals", "WHEEL_SPEED_FR"]
+    canwarden("inject", log, "--bundle", SHIPPED_PATH, "--out", tmp_path / "forged.log", *lie)
+    labels, _ = read_labels(tmp_path / "forged.labels.csv", log)
+    events = run_engine(open_bundle(SHIPPED_PATH), read_log(tmp_path / "forged.log")).events
+    starts = [event for event in events if event.event == "start"]
+    assert [event.kind for event in starts] == ["attack"] * len(labels) and labels
+    assert all(label.start_s <= event.time <= label.end_s for label, event in zip(labels, starts))
