@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ..firmware_interface.errors import CanwardenError
+from .migrations import migrate
 from .registry import DETECTORS
 
 FORMAT_VERSION = 1
@@ -69,6 +70,11 @@ def _read_listed(path: Path, hashes: Mapping[str, str]) -> dict[str, bytes]:
     return files
 
 
+def _shipped() -> tuple[dict[str, dict[str, Any]], dict[str, bytes]]:
+    manifest = json.loads((SHIPPED_PATH / MANIFEST).read_bytes())
+    return manifest["detectors"], _read_listed(SHIPPED_PATH, manifest["files"])
+
+
 def open_bundle(path: Path) -> Bundle:
     """Read a bundle and check its format version and hashes."""
     try:
@@ -85,7 +91,7 @@ def open_bundle(path: Path) -> Bundle:
         if not budget_us > 0:
             raise ValueError("`latency_budget_us` must be above zero")
         digest = hashlib.sha256(json.dumps(manifest, sort_keys=True).encode()).hexdigest()
-        files = _read_listed(path, manifest["files"])
+        detectors, files = migrate(detectors, _read_listed(path, manifest["files"]), _shipped)
         return Bundle(path, digest, detectors, files, frozenset(map(int, manifest["car_keys"])), budget_us)
     except OSError as error:
         raise CanwardenError(

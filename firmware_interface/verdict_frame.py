@@ -2,6 +2,8 @@
 
 import struct
 from binascii import crc_hqx
+from bisect import bisect_left
+from math import inf
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +14,8 @@ DBC_PATH = Path(__file__).parent / "data" / "canwarden.dbc"
 DEFAULT_KEY = 0x6CA
 STATES = ("stale", "warmup", "ok", "suspect", "attack")  # zero is stale, so that an empty frame is never good
 NO_SPEED_RAW, KPH_PER_RAW, LOWEST_KPH = 0xFFFF, 0.01, -100
+DOUBTS_KPH = (1, 2, 3, 5, 10, 20, 40, inf)  # by code: the range is at most this wide
+VALID_IN_ALARM_KPH = 10  # a receiver that reads only SPEED_VALID is never led further astray
 BODY = struct.Struct("<HBBHB")
 
 
@@ -22,6 +26,7 @@ class VerdictFrame(NamedTuple):
     untrusted: int = 0b1111  # bit 0 is the front left wheel
     signal_alarm: bool = False
     source_tag: int = 0  # `source_tag` of the frame that completed the update
+    doubt_kph: float = inf  # the width of the range, which the frame rounds up
 
 
 def _crc_of_byte(crc: int) -> int:
@@ -47,13 +52,12 @@ def source_tag(frame: Frame) -> int:
 
 
 def pack_verdict(verdict: VerdictFrame, counter: int) -> bytes:
-    state, speed_kph, wheel_class, untrusted, signal_alarm, tag = verdict
+    state, speed_kph, wheel_class, untrusted, signal_alarm, tag, doubt_kph = verdict
     steps = -1 if speed_kph is None or state == "stale" else (speed_kph - LOWEST_KPH) / KPH_PER_RAW
-    valid = 0 <= steps <= NO_SPEED_RAW - 1
+    valid = 0 <= steps <= NO_SPEED_RAW - 1 and (state != "attack" or doubt_kph <= VALID_IN_ALARM_KPH)
     status = wheel_class | STATES.index(state) << 4 | valid << 7
-    body = BODY.pack(
-        round(steps) if valid else NO_SPEED_RAW, status, untrusted | signal_alarm << 4, tag, counter & 0xFF
-    )
+    flags = untrusted | signal_alarm << 4 | bisect_left(DOUBTS_KPH, doubt_kph) << 5
+    body = BODY.pack(round(steps) if valid else NO_SPEED_RAW, status, flags, tag, counter & 0xFF)
     return body + bytes([crc8(body)])
 
 
@@ -63,7 +67,8 @@ def unpack_verdict(payload: bytes) -> tuple[VerdictFrame, int] | None:
         return None
     raw, status, flags, tag, counter = BODY.unpack_from(payload)
     speed_kph = raw * KPH_PER_RAW + LOWEST_KPH if status >> 7 else None
-    return VerdictFrame(STATES[status >> 4 & 7], speed_kph, status & 15, flags & 15, bool(flags >> 4 & 1), tag), counter
+    state, alarm, doubt_kph = STATES[status >> 4 & 7], bool(flags >> 4 & 1), DOUBTS_KPH[flags >> 5]
+    return VerdictFrame(state, speed_kph, status & 15, flags & 15, alarm, tag, doubt_kph), counter
 
 
 def parse_key(text: str) -> int:

@@ -2,6 +2,7 @@
 
 from collections import deque
 from dataclasses import dataclass
+from math import inf
 
 from ...firmware_interface.errors import CanwardenError
 from ...firmware_interface.frames import Frame, key_text
@@ -40,8 +41,10 @@ class PublishOptions:
 
 def verdict_of(row: Row, source: Frame, signal_alarm: bool) -> VerdictFrame:
     """`source` is the frame that completed the row."""
-    _, state, untrusted, speed_kph = row[:4]
-    return VerdictFrame(state, speed_kph, CLASS_OF_MASK[untrusted], untrusted, signal_alarm, source_tag(source))
+    _, state, untrusted, speed_kph, *_, low_kph, high_kph = row
+    doubt_kph = inf if low_kph is None or high_kph is None else high_kph - low_kph
+    wheel_class = CLASS_OF_MASK[untrusted]
+    return VerdictFrame(state, speed_kph, wheel_class, untrusted, signal_alarm, source_tag(source), doubt_kph)
 
 
 class Publisher:

@@ -27,8 +27,8 @@ class WheelClock:
             # Some cars send slowly until they move, so with no calibration the usual rate is the one on the move.
             self.moving_s = self.moving_s + elapsed_s if moving else 0.0
             if self.moving_s > LEARN_S:
-                self.usual_period_s = self.period_s
-        period_s = clamp(self.seconds / self.updates, 0.002, inf)
+                self.usual_period_s = self.seconds / self.updates
+        period_s = clamp(self.seconds / self.updates, 0.0005, inf)
         if self.seconds < 0.03 or abs(period_s / self.period_s - 1) < 0.08:
             return False
         self.period_s = period_s

@@ -6,12 +6,15 @@ from typing import Any
 from ...firmware_interface.signals import SignalSpec
 
 WHEELS = ("fl", "fr", "rl", "rr")
+CORNERS = ("front left", "front right", "rear left", "rear right")
 FRONT, REAR, LEFT, RIGHT, ALL_FOUR = 0b0011, 0b1100, 0b0101, 0b1010, 0b1111
 WHEELS_IN = tuple(tuple(wheel for wheel in range(4) if mask >> wheel & 1) for mask in range(16))
 # The untrusted wheels (bit 0 is front left) of the 15 published classes, then of class 15.
 CLASS_MASKS = (0, 1, 2, 4, 8, 3, 5, 9, 6, 10, 12, 7, 11, 13, 14, ALL_FOUR)
+DRIVEN_WHEELS = {"front": FRONT, "rear": REAR, "all": 0, "unknown": 0}
 MODEL_KINDS = ("default", "paper")
 HIGHEST_FLOOR_KPH = 3.3
+LOWEST_KPH, HIGHEST_KPH = -60.0, 399.0  # no car reverses faster, and no road car goes faster
 CLASS_OF_MASK = tuple(CLASS_MASKS.index(mask) for mask in range(16))
 
 
@@ -70,8 +73,18 @@ class WheelConfig:
             raise ValueError("`floor_kph` must lie between 0 and 10")
         if not all(0.5 < ratio < 2 for ratio in self.ratios):
             raise ValueError("`ratios` must lie between 0.5 and 2")
-        if not (0 < self.kph_per_unit < 1e6 and 0.5 < self.wheelbase_per_track < 5 and 0 < (self.period_s or 1) <= 1):
+        if not (
+            0 < self.kph_per_unit < 1e6 and 0.5 < self.wheelbase_per_track < 5 and 1e-4 <= (self.period_s or 1) <= 1
+        ):
             raise ValueError("`kph_per_unit`, `wheelbase_per_track` or `period_s` is out of range")
+
+    def valid_range(self, wheel: int) -> tuple[float, float]:
+        """The lowest and the highest km/h that this wheel's signal can state. Anything else is a sensor's fault."""
+        spec, (lowest, highest) = self.wheels[wheel], self.wheels[wheel].raw_range
+        low_kph, high_kph = ((raw * spec.scale + spec.offset) * self.kph_per_unit for raw in (lowest, highest))
+        if high_kph > 250:  # by convention the top two values then mean "not available", whatever the DBC says
+            high_kph -= 2 * spec.scale * self.kph_per_unit
+        return max(min(low_kph, high_kph), LOWEST_KPH), min(max(low_kph, high_kph), HIGHEST_KPH)
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

@@ -3,11 +3,17 @@
 from collections.abc import Callable
 
 from ...firmware_interface.signals import compile_decoder
+from ..clamp import clamp
 from ..detector import Handler, chained
 from .config import ContextSignal
+from .recovery import Recovery
+from .rigid import SLIDING_KPH_PER_S
+from .turn import REVERSING_UP_TO_KPH
 
 FRESH_S = 0.35
 PATIENCE_S = 2.0  # before a signal that has not come is announced as missing
+GRAVITY_KPH_PER_S = 35.3
+UNEXPLAINED_KPH = 6.0  # all four wheels can slip by this much together
 
 
 class _Reading:
@@ -52,3 +58,20 @@ class Context:
         if missing:
             self.notice(f"No recent frames carry {', '.join(missing)}; judging by the wheels alone while that lasts.")
         return values
+
+
+class Accelerometer:
+    """By how much the wheels have outrun the accelerometer, beyond what a hill or the sensor's error accounts for."""
+
+    def __init__(self) -> None:
+        self.unexplained_kph = 0.0
+
+    def contradicts(self, step_s: float, recovery: Recovery, felt_kph_per_s: float, shaking: bool) -> bool:
+        speed_kph, wheels_kph_per_s = recovery.rolled_kph, recovery.acceleration_kph_per_s
+        steepest = clamp(7.5 / (speed_kph + 1), 0.09, 0.3)  # steep roads are slow ones
+        slack_kph = (GRAVITY_KPH_PER_S * steepest + 0.3 * abs(felt_kph_per_s)) * step_s
+        kph = self.unexplained_kph + (wheels_kph_per_s - felt_kph_per_s) * step_s
+        sliding = shaking and abs(felt_kph_per_s) > SLIDING_KPH_PER_S  # all four can, but only under a force
+        kph = 0.0 if sliding or speed_kph < REVERSING_UP_TO_KPH else kph - clamp(kph, -slack_kph, slack_kph)
+        self.unexplained_kph = clamp(kph, -1.2 * UNEXPLAINED_KPH, 1.2 * UNEXPLAINED_KPH)
+        return abs(kph) > UNEXPLAINED_KPH

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 
 from ...firmware_interface.frames import key_text
 from ..detector import Entry
-from .config import WHEELS, WheelConfig
+from .config import CORNERS, WHEELS, WheelConfig
 
 
 def wheel_entries(config: WheelConfig) -> Iterator[Entry]:
     made = config.made if isinstance(config.made, dict) else {}
-    for corner, spec in zip(("front left", "front right", "rear left", "rear right"), config.wheels):
+    for corner, spec in zip(CORNERS, config.wheels):
         yield corner, f"{spec.name} (id {key_text(spec.key)})"
     yield "unit", f"{made.get('unit', 'as in the DBC')}; 1 = {config.kph_per_unit:.5g} km/h"
     yield "rate", f"{1 / config.period_s:.1f} updates a second" if config.period_s else "not known"

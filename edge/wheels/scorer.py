@@ -2,7 +2,7 @@
 
 from collections import deque
 from collections.abc import Callable
-from functools import partial
+from functools import lru_cache, partial
 from math import floor, hypot
 from struct import Struct
 from typing import NamedTuple
@@ -20,8 +20,13 @@ STEPS_PER_LOGIT = 8
 class Scorer(NamedTuple):
     observe: Callable[[Ticks], None]  # write the features of an update
     infer: Callable[[], tuple[int, ...]]  # each wheel's logit that it is forged, then that any is, in INT8 steps
-    restart: Callable[[Ticks, bool], None]  # fill the window with these speeds; if True, also forget the state
+    restart: Callable[[Ticks], None]  # forget the past, and fill the window with these speeds
     set_period: Callable[[float], None]
+
+
+@lru_cache(1024)
+def _period_byte(period_s: float) -> int:
+    return int(to_int8(period_feature(np, period_s))) & 0xFF
 
 
 def make_scorer(model: Int8Model, config: WheelConfig) -> Scorer:
@@ -45,14 +50,13 @@ def make_scorer(model: Int8Model, config: WheelConfig) -> Scorer:
         state_in[:] = state_out
         return unpack(y)
 
-    def restart(now: Ticks, forget: bool) -> None:
+    def restart(now: Ticks) -> None:
         window.extend([now] * WINDOW)
-        if forget:
-            model.reset()
+        model.reset()
 
     def set_period(period_s: float) -> None:
         nonlocal period
-        period = int(to_int8(period_feature(np, period_s))) & 0xFF
+        period = _period_byte(round(period_s, 4))
 
     return Scorer(observe, infer, restart, set_period)
 
@@ -67,7 +71,7 @@ def make_paper_scorer(model: Int8Model, config: WheelConfig) -> Scorer:
     def observe(now: Ticks) -> None:
         wheels_kph[:] = (ticks / TICKS_PER_KPH for ticks in now)
 
-    def restart(now: Ticks, forget: bool) -> None:
+    def restart(now: Ticks) -> None:
         nonlocal classify
         classify = make_classifier(model, config)
 

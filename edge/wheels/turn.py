@@ -3,15 +3,18 @@
 A turn's size is its `lateral` speed: the km/h by which the right rear wheel outruns the left.
 """
 
+from collections.abc import Sequence
 from math import hypot
 from typing import Any
 
 from ..clamp import clamp
+from .config import FRONT, REAR
 
 TRACK_M = 1.6
 REVERSING_UP_TO_KPH = 25.0
 # The least and the most of the turn that a signal shows, that the wheels may show.
 _SHARES = {"yaw": (0.85, 1.15), "rough_yaw": (0.4, 2.2), "steering": (0.6, 1.3)}
+TURN_ROLES = tuple(_SHARES)  # the best first
 # Lateral speed times the car's, at 1.1 g and at 0.3 g.
 _GRIP_KPH2 = 3.6**2 * TRACK_M * 10.8
 _GENTLE_KPH2 = 60.0  # beyond it a car may plough on, whatever the steering
@@ -31,9 +34,24 @@ def from_centre(speed_kph: float, lateral_kph: float, wheelbase_per_track: float
     return hypot(left, sideways), hypot(right, sideways), left, right
 
 
-def widest_lateral_kph(speed_kph: float) -> float:
-    """The most by which a turn can part the two sides: full lock when slow, and 1.1 g of grip when fast."""
-    return clamp(_GRIP_KPH2 / (speed_kph + 0.1), 0.0, 0.5 * speed_kph)
+def stand_in_kph(wheel: int, wheels_kph: Sequence[float]) -> float:
+    """One wheel's speed from the other three. In any turn, the squares of the two diagonals have the same sum."""
+    return max(wheels_kph[wheel ^ 1] ** 2 + wheels_kph[wheel ^ 2] ** 2 - wheels_kph[wheel ^ 3] ** 2, 0.0) ** 0.5
+
+
+def seen_lateral_kph(wheels_kph: Sequence[float], left_out: int, speed_kph: float) -> float:
+    """The turn that the wheels show, up to full lock when slow and to the tyres' grip when fast."""
+    fl, fr, rl, rr = wheels_kph
+    # Both axles give the same difference of squares. Slip mostly adds to it, so take the smaller.
+    front, rear = fr * fr - fl * fl, rr * rr - rl * rl
+    if left_out & FRONT:
+        squares = 0.0 if left_out & REAR else rear
+    elif left_out & REAR:
+        squares = front
+    else:
+        squares = 0.0 if front * rear < 0 else front if abs(front) < abs(rear) else rear
+    widest_kph = 0.5 * speed_kph if speed_kph**2 < 2 * _GRIP_KPH2 else _GRIP_KPH2 / speed_kph
+    return clamp(squares / (2 * speed_kph + 0.2), -widest_kph, widest_kph)
 
 
 def sensed_lateral_kph(context: dict[str, float], speed_kph: float) -> float | None:

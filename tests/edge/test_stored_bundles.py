@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from canwarden import Monitor, read_log
+from canwarden.edge.bundle import SHIPPED_PATH, open_bundle
 
 STORED = Path(__file__).parents[1] / "data" / "format-1"
 BUNDLE, LOG = STORED / "bundle", STORED / "simulated.log.gz"
@@ -21,6 +22,11 @@ def test_it_verifies_and_keeps_its_calibration(canwarden):
     assert len(shown["wheels"]) == len(shown["signals"]) == 4
     for name in ("ratios", "weights", "wheelbase_per_track", "driven"):
         assert shown["detectors"]["wheels"][name] == stored["wheels"][name]
+
+
+def test_it_gets_todays_wheel_model_and_its_folder_is_left_alone():
+    todays = open_bundle(SHIPPED_PATH).file("wheels.tflite")
+    assert open_bundle(BUNDLE).file("wheels.tflite") == todays != (BUNDLE / "wheels.tflite").read_bytes()
 
 
 def test_it_is_silent_on_clean_driving():

@@ -18,6 +18,7 @@ from canwarden.edge.engine import Engine
 from canwarden.edge.events import Event
 from canwarden.edge.live.clips import Clips
 from canwarden.edge.live.health import Health
+from canwarden.edge.live.publish import verdict_of
 from canwarden.edge.live.trip_folder import SUMMARY_BYTES, SummaryFolder, TripFolder, claim_trip
 from canwarden.edge.live.writer import LineFile
 from canwarden.edge.rows import CSV_HEADER
@@ -46,7 +47,7 @@ SPEEDS = st.one_of(st.none(), st.floats(-50, 400), st.floats())
 @given(st.sampled_from(STATES), SPEEDS, st.integers(0, 15), st.booleans(), st.integers(0, 999), st.integers(0, 63))
 def test_the_verdict_frame_matches_its_dbc_and_its_crc_finds_a_flipped_bit(state, kph, number, alarm, counter, bit):
     mask = CLASS_MASKS[number]
-    payload = pack_verdict(VerdictFrame(state, kph, number, mask, alarm, 0x1234), counter)
+    payload = pack_verdict(VerdictFrame(state, kph, number, mask, alarm, 0x1234, 0.5), counter)
     signals = DATABASE.decode_message(DEFAULT_KEY, payload)
     doubted = [name for place, name in enumerate(WHEELS) if mask >> place & 1]
     assert signals["STATE"] == state and signals["CLASS"] == {0: "none", 15: "all_four"}.get(number, "_".join(doubted))
@@ -58,6 +59,21 @@ def test_the_verdict_frame_matches_its_dbc_and_its_crc_finds_a_flipped_bit(state
     elif state == "stale" or kph is None or not -100 <= kph <= 556:
         assert not signals["SPEED_VALID"] and signals["SPEED"] == "not_available"
     assert unpack_verdict((int.from_bytes(payload, "little") ^ 1 << bit).to_bytes(8, "little")) is None
+
+
+@pytest.mark.parametrize(
+    ("state", "width_kph", "doubt", "valid"),
+    [
+        ("ok", 0.4, "up_to_1_kph", 1),
+        ("ok", 17, "up_to_20_kph", 1),
+        ("attack", 10, "up_to_10_kph", 1),
+        ("attack", 11, "up_to_20_kph", 0),
+    ],
+)
+def test_the_frame_carries_the_doubt_and_a_wide_range_in_an_alarm_is_not_valid(state, width_kph, doubt, valid):
+    row = (0.0, state, 1, 50.0, 50.0, 50.0, 50.0, 50.0, 50.0, 50.0 + width_kph)
+    signals = DATABASE.decode_message(DEFAULT_KEY, pack_verdict(verdict_of(row, (0.0, 1, b""), False), 0))
+    assert (signals["DOUBT"], signals["SPEED_VALID"]) == (doubt, valid)
 
 
 def test_the_checksums_are_the_standard_ones_and_an_empty_frame_is_not_sound():

@@ -2,13 +2,15 @@
 
 from dataclasses import replace
 
+import numpy as np
 import pytest
 from wheel_tools import cruise, during, forged, scan, shipped, wheel_frames
 
 from canwarden.bench.search.wheel_slow_lies import SlowLie, Sweep
 from canwarden.bench.search.wheel_stage import Scene
-from canwarden.bench.sim.drive import DBC_PATH, random_car, simulate_drive
+from canwarden.bench.sim.drive import DBC_PATH, START_S, WHEEL_SIGNALS, random_car, simulate_drive
 from canwarden.calibrate.wheel_bundle import calibrate_wheels
+from canwarden.firmware_interface.dbc import load_dbc
 from canwarden.firmware_interface.logs.reader import write_log
 
 
@@ -25,8 +27,22 @@ def test_an_accelerometer_catches_a_smooth_lie_on_all_four(with_context):
     drive = cruise(20)
     drive = forged(drive, 6 * (drive.times_s - drive.times_s[0] - 10)[:, None] * during(drive, 10, 20))
     result = scan(drive.frames(), with_context)
-    assert not result.alarm[:1000].any() and (result.masks[1500:] == 15).all()
-    assert result.events[0].reason.startswith("accelerometer")
+    assert not result.alarm[:1000].any() and result.alarm[1500:].all() and np.isnan(result.speeds_kph[1500:]).all()
+    assert result.events[0].signals == (*WHEEL_SIGNALS, "INERTIAL.LONG_ACCEL")
+
+
+@pytest.mark.parametrize(("signal", "size"), [("INERTIAL.LONG_ACCEL", 3), ("INERTIAL.YAW_RATE", 60)])
+def test_a_context_signal_that_lies_is_named_and_the_speed_comes_back(with_context, signal, size):
+    drive, spec = cruise(20), load_dbc(DBC_PATH).signals[signal]
+    raw = spec.to_raw(size)
+    frames = [
+        (time_s, key, spec.with_raw(data, raw) if key == spec.key and 5 < time_s - START_S < 8 else data)
+        for time_s, key, data in drive.frames()
+    ]
+    result = scan(frames, with_context)
+    assert result.starts == [("attack", "context")] and result.events[0].signals == (*WHEEL_SIGNALS, signal)
+    error_kph = abs(result.speeds_kph - drive.speed_kph)
+    assert np.nanmax(error_kph) < 3 and (error_kph[1000:] < 3).all() and not result.alarm[1000:].any()
 
 
 def test_missing_context_gives_one_notice_and_changes_no_state(with_context):
@@ -74,4 +90,4 @@ def test_four_wheels_that_spin_together_do_not_outrun_the_accelerometer(with_con
     drive = simulate_drive(3042, 600, "mixed", chassis, replace(sensors, split=False))
     assert chassis.driven == "all" and (drive.wheels_kph.min(1) - drive.speed_kph).max() > 10
     bundle = shipped(context={"acceleration": with_context.section("wheels")["context"]["acceleration"]})
-    assert not [event for event in scan(drive.frames(), bundle).events if event.reason.startswith("accelerometer")]
+    assert not [event for event in scan(drive.frames(), bundle).events if event.check == "context"]

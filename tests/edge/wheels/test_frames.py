@@ -4,14 +4,16 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
-from wheel_tools import cruise, during, forged, scan, shipped, wheel_frames
+from wheel_tools import cruise, during, forged, planned, scan, shipped, wheel_frames
 
 from canwarden import Monitor
 from canwarden.bench.sim.drive import DBC_PATH, SPLIT_DBC_PATH, WHEEL_SIGNALS, simulate_drive
 from canwarden.bench.sim.sensors import Sensors
 from canwarden.calibrate.wheel_bundle import calibrate_wheels
 from canwarden.edge.bundle import SHIPPED_PATH
+from canwarden.edge.wheels.recovery import default_weights
 from canwarden.firmware_interface.dbc import load_dbc
+from canwarden.firmware_interface.errors import CanwardenError
 
 SIGNALS = load_dbc(DBC_PATH).signals
 
@@ -33,16 +35,19 @@ def test_a_gap_gives_one_stale_row_and_no_alarm(gap_s):
     rest = frames[500 + min(round(gap_s * 100), 1000) :]
     result = scan(frames[:500] + shifted(rest, frames[499][0] + gap_s - rest[0][0]))
     assert [row for row in result.rows if row[1] == "stale"] == [
-        (pytest.approx(frames[499][0] + 0.1, abs=1e-6), "stale", 15, None, None, None, None, None)
+        (pytest.approx(frames[499][0] + 0.1, abs=1e-6), "stale", 15, *(None,) * 7)
     ]
     assert [(event.event, event.kind) for event in result.events] == [("start", "stale"), ("end", "stale")]
 
 
-def test_a_restart_of_the_clock_starts_a_new_trip():
+def test_a_restart_of_the_clock_ends_an_alarm_whose_wheels_agree_again():
     drive = cruise(5)
-    first, second = wheel_frames(forged(drive, 9 * during(drive, 3, 5))), wheel_frames(simulate_drive(2, 5, "parking"))
+    first, second = (
+        wheel_frames(forged(drive, 9 * during(drive, 3, 5, 3))),
+        wheel_frames(simulate_drive(2, 5, "parking")),
+    )
     result = scan(first + second)
-    assert result.states[499] == "attack" and result.states[500] == "warmup" and not result.alarm[500:].any()
+    assert result.states[499] == "attack" and not result.alarm[520:].any()
     assert [event.event for event in result.events] == ["start", "end"]
 
 
@@ -50,6 +55,42 @@ def test_a_short_gap_does_not_wash_out_a_lie():
     drive = cruise(10)
     frames = wheel_frames(forged(drive, 9 * during(drive, 3, 10, 7)))
     assert (scan(frames[:500] + frames[530:]).masks[501:] == 7).all()
+
+
+def test_doubled_and_swapped_frames_change_nothing():
+    frames = wheel_frames(simulate_drive(2, 20, "town"))
+    counter = {"spec": SIGNALS["WHEEL_SPEEDS.COUNTER"].to_json(), "step": 1, "modulus": 16}
+    bundle = shipped(period_s=0.01, counters=[counter])
+    assert scan(sorted(frames + shifted(frames, 0.0003)), bundle).rows == scan(frames, bundle).rows
+    for at in range(10, len(frames) - 1, 20):
+        frames[at : at + 2] = frames[at + 1], frames[at]
+    assert scan(frames, bundle).events == []
+
+
+def test_a_logger_that_keeps_losing_frames_gives_two_episodes():
+    frames = [frame for at, frame in enumerate(wheel_frames(simulate_drive(2, 60, "town"))) if at % 90 < 65]
+    assert scan(frames).starts == [("stale", "timeout")] * 2
+
+
+def test_an_impossible_speed_is_a_fault():
+    wheels = [SIGNALS[name].to_json() | {"offset": -400, "scale": 0.025} for name in WHEEL_SIGNALS]
+    drive = planned((0, 0), (3, 0))
+    result = scan(wheel_frames(forged(drive, 160 * during(drive, 0.6, 3))), shipped(wheels=wheels))
+    assert result.starts == [("fault", "sensor")] and np.isnan(result.speeds_kph[:59]).all()
+    assert (result.speeds_kph[61:] == 0).all() and result.states[-1] == "ok"
+
+
+def test_one_frame_that_an_error_cut_short_raises_no_alarm():
+    frames = wheel_frames(cruise(6))
+    frames[300] = (*frames[300][:2], frames[300][2][:3] + bytes(5))
+    result = scan(frames)
+    assert not result.alarm.any() and np.nanmax(abs(np.diff(result.speeds_kph))) < 1.5
+
+
+@pytest.mark.parametrize("edit", [{"period_s": 1e-9}, {"weights": {"traction": default_weights("front")["traction"]}}])
+def test_a_manifest_that_cannot_work_is_refused(edit):
+    with pytest.raises(CanwardenError, match="not valid"):
+        scan([], shipped(**edit))
 
 
 def test_timestamps_in_batches_change_no_state():
@@ -76,7 +117,7 @@ def test_two_messages_give_one_row_for_each_pair(lost):
     frames = [frame for number, frame in enumerate(wheel_frames(drive)) if number != lost]
     result = scan(frames, shipped(**calibrate_wheels(SPLIT_DBC_PATH).to_json()))
     assert len(drive.times_s) - len(result.rows) in ((0,) if lost is None else (1, 2))
-    assert np.allclose([row[4:] for row in result.rows[-150:]], drive.wheels_kph[-150:])
+    assert np.allclose([row[4:8] for row in result.rows[-150:]], drive.wheels_kph[-150:])
     assert np.allclose(result.times_s[-150:], drive.times_s[-150:], rtol=0, atol=1e-6)
 
 

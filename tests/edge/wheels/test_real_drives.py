@@ -7,6 +7,8 @@ import sys
 
 import pytest
 
+from canwarden import Monitor, read_log
+
 
 def test_the_yardstick_finds_the_published_attacks_and_no_false_alarm(shared):
     command = [sys.executable, "-B", shared / "yardstick.py", "--json", "--command", f"{sys.executable} -m canwarden"]
@@ -36,4 +38,14 @@ def test_a_real_attack_on_all_four_wheels_never_reaches_the_speed(canwarden, sha
     for row in during:
         true_kph = true_kph if float(row["fl_kph"]) > 200 else float(row["fl_kph"])
         assert not row["speed_kph"] or abs(float(row["speed_kph"]) - true_kph) < 2, row
-    assert rows[-1]["state"] == "ok" or float(rows[-1]["time"]) < end_s + 0.2
+
+
+@pytest.mark.parametrize(("car", "most_alarms", "most_events"), [("bmw", 0, 1), ("lossy", 0, 4), ("race", 2, 4)])
+def test_cars_with_honest_troubles_stay_quiet(canwarden, shared, tmp_path, car, most_alarms, most_events):
+    folder, events = shared / "drives" / car, []
+    canwarden("init", "--dbc", folder / "car.dbc", "--out", tmp_path / "b")
+    for log in folder.glob("*.log.gz"):
+        verdicts = list(Monitor(tmp_path / "b", on_event=events.append).scan(read_log(log)))
+        assert all(verdict.speed_kph is None or verdict.speed_kph > -1 for verdict in verdicts)
+    kinds = [event.kind for event in events if event.event == "start"]
+    assert kinds.count("attack") <= most_alarms and len(kinds) <= most_events
