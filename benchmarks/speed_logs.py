@@ -7,7 +7,9 @@ from itertools import count, islice
 from pathlib import Path
 from typing import NamedTuple
 
-from canwarden.bench.attacks.inject import inject, plan_attacks, survey, wheel_targets
+from canwarden.bench.attacks.inject import inject, survey
+from canwarden.bench.attacks.lies import wheel_targets
+from canwarden.bench.attacks.plan import plan_attacks
 from canwarden.bench.profile.workload import Workload, first_seconds
 from canwarden.bench.sim.drive import simulate_drive
 from canwarden.edge.bundle import Bundle

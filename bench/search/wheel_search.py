@@ -5,6 +5,7 @@ blame: move two or three wheels so that the alarm leaves out an honest one.
 false-alarm: raise the alarm with a disturbance on one or two wheels.
 
 The budget is how far each frame of a held wheel may lie from the true speed or, to hide, from the additive lie.
+The search may also drop the frames of one short span, or mark the held wheels invalid in it.
 """
 
 from collections.abc import Callable, Iterable, Iterator
@@ -41,6 +42,8 @@ AIMS = {
     "false-alarm": Aim(1.0, (1, 2), "raised the alarm"),
 }
 _LARGEST_STEP_KPH = 100.0  # keeps an unlimited budget finite
+_LONGEST_OUTAGE_SHARE = 0.3  # of an episode; a lie that is never sent is not hidden
+DROPPED, INVALID = np.nan, np.inf  # in a shaping
 
 
 @dataclass(frozen=True)
@@ -105,6 +108,12 @@ def _judge(problem: Problem, outcome: Outcome) -> tuple[bool, float]:
     return (not alarm.any(), -suspicion) if problem.aim == "hide" else (bool(alarm.any()), suspicion)
 
 
+def _with_outage(shaping_kph: np.ndarray, start: int, length: int, kind: float) -> np.ndarray:
+    changed = np.nan_to_num(shaping_kph, posinf=0)
+    changed[start : start + min(length, round(_LONGEST_OUTAGE_SHARE * len(changed)))] = kind
+    return changed
+
+
 def _openings(problem: Problem, reach_kph: float) -> Iterator[np.ndarray]:
     """The plain shapes that an attacker tries first."""
     rise = np.linspace(0, 1, len(problem.wheels_kph))[:, None] * np.ones(4)
@@ -112,6 +121,8 @@ def _openings(problem: Problem, reach_kph: float) -> Iterator[np.ndarray]:
         yield -problem.lie_kph
         yield reach_kph * (2 * rise - 1)
         yield -problem.lie_kph * (1 - rise)
+    for kind in (DROPPED, INVALID):  # each hides the onset
+        yield _with_outage(-problem.lie_kph if problem.aim == "hide" else reach_kph + 0 * rise, 0, len(rise), kind)
     for sign in (1, -1):
         yield sign * reach_kph * np.ones_like(rise)
         yield sign * reach_kph * rise
@@ -127,6 +138,8 @@ def _mutate(shaping_kph: np.ndarray, problem: Problem, reach_kph: float, rng: np
     wheels = list(problem.held) if rng.random() < 0.5 else [rng.choice(problem.held)]
     changed, choice = shaping_kph.copy(), rng.random()
     piece = changed[start : start + length]
+    if choice > 0.85:
+        return _with_outage(changed, start, length, rng.choice((DROPPED, INVALID)))
     if choice < 0.3:
         piece[:, wheels] = reach_kph * rng.choice((-1, 1))
     elif choice < 0.6:
@@ -153,7 +166,10 @@ def _search(
                 yield _mutate(best, problem, reach_kph, rng) if opening is None else opening
 
     for candidate in candidates():
-        shaping_kph = np.clip(candidate, -problem.budget_kph, problem.budget_kph) * is_held
+        within_kph = np.where(
+            candidate == INVALID, INVALID, np.clip(candidate, -problem.budget_kph, problem.budget_kph)
+        )
+        shaping_kph = np.where(is_held, within_kph, 0.0)
         attack = stage.attack(problem.aim, problem.held, problem.lie_kph + shaping_kph)
         verdict = _judge(problem, stage.play([attack], scores=True))
         if verdict >= best_verdict:

@@ -39,7 +39,7 @@ class Scene:
         config = WheelConfig.from_json(bundle.section("wheels"))
         self.wheelbase_per_track = config.wheelbase_per_track
         self.targets = wheel_targets(config)
-        keys = Engine(self.bundle, Sinks(), interpreter).keys
+        keys = Engine(self.bundle, Sinks(), interpreter).urgent_keys
         kept = list(islice((frame for frame in frames if frame[1] in keys), MAX_FRAMES))
         stretches = survey(kept, config.wheels).stretches
         self.begin_s, self.end_s = max(stretches, key=lambda ends: ends[1] - ends[0], default=(0.0, 0.0))
@@ -77,7 +77,7 @@ class Stage:
             start_s=self.start_s,
             end_s=self.end_s,
             targets=tuple(self.scene.targets[wheel] for wheel in wheels),
-            sizes=tuple(float(lie_kph[:, wheel].mean()) for wheel in wheels),
+            sizes=tuple(float(np.nan_to_num(lie_kph[:, wheel], posinf=0).mean()) for wheel in wheels),
             offsets=tuple(lie_kph[self._updates[wheel], wheel].tolist() for wheel in wheels),
         )
 

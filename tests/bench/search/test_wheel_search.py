@@ -9,7 +9,7 @@ from canwarden.bench.attacks.lies import PAPER_OFFSET_KPH
 from canwarden.bench.attacks.run import run_engine
 from canwarden.bench.attacks.sources import with_wheel_settings
 from canwarden.bench.scoring.score import within
-from canwarden.bench.search.wheel_search import attack_wheels
+from canwarden.bench.search.wheel_search import DROPPED, INVALID, attack_wheels
 from canwarden.bench.search.wheel_slow_lies import IMITATIONS, RATES_KPH_S, SlowLie, Sweep, forge
 from canwarden.bench.search.wheel_stage import Scene, Stage
 from canwarden.bench.series import read_series
@@ -113,3 +113,11 @@ def test_an_imitated_turn_keeps_the_wheels_on_one_rigid_car(scene):
     assert (speed_kph + fr) ** 2 - (speed_kph + fl) ** 2 == pytest.approx(
         (speed_kph + rr) ** 2 - speed_kph**2, rel=0.01
     )
+
+
+def test_a_shaping_can_drop_frames_or_mark_wheels_invalid(scene):
+    stage = Stage(scene, scene.begin_s + 10, 1)
+    lie_kph = np.zeros_like(stage.wheels_kph)
+    lie_kph[10:30], lie_kph[50:60] = DROPPED, INVALID
+    outcome = stage.play([stage.attack("hide", (0, 2), lie_kph)])
+    assert len(outcome.masks) == len(lie_kph) - 20 and (outcome.masks[30:40] == 5).all() and not outcome.alarm.any()
