@@ -16,8 +16,8 @@ PEAK_BLOCK_S = 2.0  # about as long as one false alarm lasts
 TOP_PEAKS = 5
 TAIL_SCORE = 0.5  # clean peaks get about e times rarer with each step up of this size
 # The next drive holds much that short training lacks, and that its own held-out part cannot show. These are the least
-# thresholds, by seconds of driving; the first keeps three cars quiet on other logs after about a minute of training.
-LEAST_THRESHOLD_AT_S = {100.0: 12.0, 1200.0: 5.5, 12_000.0: 3.0}
+# thresholds, by seconds of driving. They keep three cars quiet after a minute of training, and one after 22 minutes.
+LEAST_THRESHOLD_AT_S = {100.0: 12.0, 400.0: 8.4, 1200.0: 6.7, 12_000.0: 4.0}
 MOST_THRESHOLD = 15.0
 STEP_MARGIN, LEAST_STEP, ACTIVITY_MARGIN = 1.5, 0.08, 2.5
 # Jitter: uniform noise turns round by a tenth of its range in 58% of its frames; a brake under ABS in a quarter.
