@@ -5,6 +5,7 @@ Leaving a wheel out is instant and costs little when wrong. The alarm waits for 
 """
 
 from collections.abc import Sequence
+from math import inf
 
 from .config import ALL_FOUR, FRONT, REAR, WHEELS_IN, WheelConfig
 from .context import Accelerometer
@@ -18,7 +19,8 @@ FLAG_STEPS = 0  # a wheel whose logit is above this is left out
 CERTAIN_LOGIT, EVIDENCE_LOGIT_S = 1.0, 0.1  # the alarm's logit counts above the first, until it sums to the second
 MOST_PER_UPDATE = 0.4 * EVIDENCE_LOGIT_S  # a bus error damages one frame, which the network sees as two changes
 CLEAR_S = 0.1  # bridges the frames in which a noisy lie happens to be true
-AGREE_KPH = 0.5  # the noise of wheels that roll straight ahead
+ROLLING_KPH = 0.5  # more than a parked car's rocking shows
+HARMLESS_KPH = 0.9  # a spare is this far from the others before it can be measured
 UNDECIDED_KPH = 10.0  # with no majority for it, a speed is given only while the wheels are this close
 
 
@@ -59,7 +61,7 @@ class Arbiter:
         self.contradicted = ""  # the role of a context signal that disagrees with wheels that agree
         self.added_frames: tuple[int, str] | None = None  # the wheels in that message, and the reason
         self.evidence_logit_s = 0.0
-        self.cause_s = self.apart_s = 0.0  # when the alarm last had cause, and when flagged wheels last differed
+        self.cause_s, self.agreed_s = 0.0, inf  # when the alarm last had cause, and since when flagged wheels agree
         self.alarm = ""  # the check that raised it
         self.have_turned = 0  # mask
         self.on_rollers = False
@@ -87,9 +89,8 @@ class Arbiter:
         if self.physics:
             self.jumped = memory.step(clock_s, received_kph, invalid, suspected, self.recovery.acceleration_kph_per_s)
         agreed = self.physics and flagged and self._wheels_agree(wheels_kph)
-        if not agreed:
-            self.apart_s = clock_s
-        if clock_s - self.apart_s > SETTLE_S:
+        self.agreed_s = min(self.agreed_s, clock_s) if agreed else inf
+        if clock_s - self.agreed_s > SETTLE_S:
             flagged, self.evidence_logit_s = 0, 0.0
         misled = self.flagged == ALL_FOUR and agreed and not flagged
         if self.astray:
@@ -112,7 +113,7 @@ class Arbiter:
             or ""
         )
         if self.have_turned != ALL_FOUR:
-            self.have_turned |= sum((kph > AGREE_KPH) << wheel for wheel, kph in enumerate(wheels_kph))
+            self.have_turned |= sum((kph > ROLLING_KPH) << wheel for wheel, kph in enumerate(wheels_kph))
         standing = _standing_axle(wheels_kph, self.have_turned)
         self.on_rollers = bool(standing and not (self.alarm or memory.jumps or memory.lies))
         if self.on_rollers:
@@ -131,8 +132,8 @@ class Arbiter:
         if self.jumped or self.memory.jumps:
             return False
         if not any(wheels_kph):  # a true stop passes through every speed that the sensors can show
-            return self.flagged != ALL_FOUR or self.recovery.rolled_kph < self.floor_kph + AGREE_KPH
-        return _spread_kph(wheels_kph, ALL_FOUR) < AGREE_KPH + WEAR_SHARE * wheels_kph[0]
+            return self.flagged != ALL_FOUR or self.recovery.rolled_kph < self.floor_kph + ROLLING_KPH
+        return _spread_kph(wheels_kph, ALL_FOUR) < HARMLESS_KPH + WEAR_SHARE * wheels_kph[0]
 
     def review(self, step_s: float, wheels_kph: Sequence[float], invalid: int) -> None:
         """The checks that need not run at every update."""
