@@ -107,11 +107,9 @@ class Memory:
             valid = WHEELS_IN[ALL_FOUR ^ invalid]
             sizes_kph = {w: self._size_kph(w, wheels_kph[w]) for w in valid if w in self.jumps or w in self.lies}
             witnesses = [wheels_kph[w] for w in valid if abs(sizes_kph.get(w, 0.0)) < AGREE_KPH]
-            alike = self._all_alike()
+            alike, suspected = self._all_alike(), suspected | invalid
             for wheel, size_kph in sizes_kph.items():
-                away |= (
-                    self._is_away(wheel, wheels_kph[wheel], size_kph, witnesses, suspected | invalid, alike) << wheel
-                )
+                away |= self._is_away(wheel, wheels_kph[wheel], size_kph, witnesses, suspected, alike) << wheel
         self.judged_s = time_s
         return away
 
@@ -157,7 +155,7 @@ class Memory:
     def _is_away(
         self, wheel: int, kph: float, size_kph: float, witnesses: list[float], suspected: int, alike: bool
     ) -> bool:
-        """Whether to leave the wheel out. Also turns a jump that has settled into a lie, and drops what is over."""
+        """Whether to leave the wheel out. `witnesses` are the speeds of those that have not jumped."""
         jump, lie = self.jumps.get(wheel), self.lies.get(wheel)
         large, sure = abs(size_kph) > SLIP_KPH, abs(size_kph) > SLIDE_KPH or bool(lie and lie.sure)
         gap_kph = min([abs(kph - other) for other in witnesses], default=inf)
@@ -170,29 +168,31 @@ class Memory:
             sure |= bool(jump and jump.at_once and suspected == ALL_FOUR and (large or not self.held_down))
             sure |= large and alike
             # A small lie that reads zero may as well be a stop, so there the network decides.
-            away = bool(
-                sure
-                and (large or kph or suspected == ALL_FOUR)
-                or (alike and kph and abs(size_kph) > AGREE_KPH and not self.held_down)
-                or (large and (jump or self._is_fresh(lie)))
-            )
+            held = sure and (large or kph or suspected == ALL_FOUR)
+            unsettled = large or (alike and kph and abs(size_kph) > AGREE_KPH and not self.held_down)
+            away = bool(held or (unsettled and (jump or self._is_fresh(lie))))
         self.far |= (away and large) << wheel
-
-        back_kph = -copysign(1, lie.size_kph) * jump.size_kph(kph) if jump and lie and gap_kph < AGREE_KPH else 0.0
-        if jump and (
-            back_kph > (SLIP_KPH if lie and self.time_s - lie.at_s > FORGET_S else NOISE_KPH)
-            or self.time_s - jump.at_s > SETTLE_S
-        ):
-            del self.jumps[wheel]
-            if back_kph > NOISE_KPH or abs(size_kph) < AGREE_KPH or not (away or lie):
-                self.lies.pop(wheel, None)
-                return False
-            lie = self.lies.setdefault(wheel, Lie(jump.from_kph, self.time_s))
-            lie.size_kph = size_kph
-        if lie:
+        if jump and not self._settle(wheel, kph, size_kph, gap_kph < AGREE_KPH, away):
+            return False
+        if lie := self.lies.get(wheel):
             # At a standstill every lie of proportion agrees with the truth, so only agreement on the move counts.
             agrees = size_kph and gap_kph < min(SAME_SHARE * kph, AGREE_KPH)
             lie.sure, lie.agreed_s = sure, lie.agreed_s + self.time_s - self.judged_s if agrees else 0.0
             if lie.agreed_s > FORGET_S or not (sure or away or self._is_fresh(lie)):
                 del self.lies[wheel]
         return away
+
+    def _settle(self, wheel: int, kph: float, size_kph: float, agrees: bool, away: bool) -> bool:
+        """When a jump's time is up, it begins, changes or ends a lie. False if the wheel is then clear."""
+        jump, lie = self.jumps[wheel], self.lies.get(wheel)
+        back_kph = -copysign(1, lie.size_kph) * jump.size_kph(kph) if lie and agrees else 0.0
+        # A jump back to the others need not wait, unless the lie is old and the jump might be a bump.
+        old = lie and self.time_s - lie.at_s > FORGET_S
+        if back_kph <= (SLIP_KPH if old else NOISE_KPH) and self.time_s - jump.at_s <= SETTLE_S:
+            return True
+        del self.jumps[wheel]
+        if back_kph > NOISE_KPH or abs(size_kph) < AGREE_KPH or not (away or lie):
+            self.lies.pop(wheel, None)
+            return False
+        self.lies.setdefault(wheel, Lie(jump.from_kph, self.time_s)).size_kph = size_kph
+        return True

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from itertools import cycle
-from math import dist, floor
+from math import dist, floor, isnan
 from typing import Any
 
 from ..detector import Sinks
@@ -19,7 +19,7 @@ from .turn import stand_in_kph
 from .tyres import Tyres
 
 REVIEW_S = 0.1  # the body of a car changes its motion no faster
-WARMUP_S = 0.3
+WARMUP_S = 0.3  # the network's window and state fill in this time
 TURNING_ROUND_KPH = 5.0  # a signed speed can change its sign only below this
 BUS_ASLEEP_S = 30.0  # after this long a car can have any speed, and the next frame begins a new trip
 
@@ -102,7 +102,7 @@ class Pipeline:
         if self.usual:
             self.scored_s = self.valid_s = self.clock_s
         self.usual = False
-        if step_s != step_s:
+        if isnan(step_s):
             return 0.0
         self.poll(time_s)
         self.episodes.frames_are_back(time_s, abs(step_s))

@@ -21,7 +21,7 @@ AXLE_SPAN = 30  # slip also parts the axles, for as long as a hill lasts
 CLOSING_S = 1.0  # of measurements that bear a ratio out, after which it may only creep
 SLOWEST_KPH = 7.0  # below it even a spare is within 1 km/h of the others
 ODD_S = 5.0  # before an event: wheelspin is over by then
-GENTLE_KPH_PER_S = 5.0
+GENTLE_KPH_PER_S = 5.0  # up to this force, tyres slip by about 1%
 LOOK_S = 0.5  # between measurements, once they have settled
 _DIAGONALS = (1, -1, -1, 1)
 
@@ -112,14 +112,10 @@ class Tyres:
         if self.left_out and self.odd_s > ODD_S:
             percent = 100 * (exp(_DIAGONALS[self.wheel] * self.diagonal.value) - 1)
             cause = "a spare or a soft tyre" if percent > 0 else "a larger tyre"
-            return (
-                self.left_out,
-                f"the {CORNERS[self.wheel]} wheel runs {percent:+.1f}% from the rest; it looks like {cause}",
-            )
+            corner = CORNERS[self.wheel]
+            return self.left_out, f"the {corner} wheel runs {percent:+.1f}% from the rest; it looks like {cause}"
         if abs(self.axle.value) > 2.5 * WEAR_SHARE and self.driven_kph2_s > AXLE_SPAN * MEMORY_KPH2_S:
-            words = (
-                f"one axle runs {100 * abs(self.axle.value):.1f}% faster; it looks like other tyres, so run init again"
-            )
+            words = f"one axle runs {abs(self.axle.value):.1%} faster; it looks like other tyres, so run init again"
             return FRONT if self.axle.value > 0 else REAR, words
         return None
 
