@@ -12,6 +12,7 @@ from canwarden.bench.attacks.lies import wheel_targets
 from canwarden.bench.attacks.plan import plan_attacks
 from canwarden.bench.profile.workload import Workload, first_seconds
 from canwarden.bench.sim.drive import simulate_drive
+from canwarden.bench.sim.sensors import Sensors
 from canwarden.edge.bundle import Bundle
 from canwarden.edge.detector import Sinks
 from canwarden.edge.engine import Engine
@@ -31,15 +32,16 @@ class Source(NamedTuple):
     wheels: Workload  # the wheel frames before the attacks, and the attacks
 
 
-def source(bundle: Bundle, log: Path | None, seconds: float) -> Source:
+def source(bundle: Bundle, log: Path | None, seconds: float, split: bool = False) -> Source:
     """The start of a log or of a simulated drive, under the published additive attack."""
-    clean = first_seconds(read_log(log) if log else simulate_drive(SEED, seconds).frames(), seconds)
+    frames = read_log(log) if log else simulate_drive(SEED, seconds, sensors=Sensors(split=split)).frames()
+    clean = first_seconds(frames, seconds)
     config, engine = WheelConfig.from_json(bundle.section("wheels")), Engine(bundle, Sinks())
     stretches, targets = survey(clean, config.wheels).stretches, wheel_targets(config)
     attacks = [attack for stretch in stretches for attack in plan_attacks(targets, ["additive"], *stretch, SEED)]
     wheel_keys = engine.detectors["wheels"].keys
     wheels = Workload([frame for frame in clean if frame[1] in wheel_keys], attacks, "wheels")
-    return Source(list(inject(clean, attacks)), engine.keys, wheel_keys, wheels)
+    return Source(list(inject(clean, attacks)), engine.urgent_keys, wheel_keys, wheels)
 
 
 def whole_bus(frames: list[Frame]) -> list[Frame]:

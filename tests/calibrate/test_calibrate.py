@@ -6,9 +6,9 @@ import pytest
 
 from canwarden import CanwardenError
 from canwarden.bench.attacks.inject import inject, plan_attacks, wheel_targets
+from canwarden.bench.sim.chassis import Chassis
 from canwarden.bench.sim.drive import DBC_PATH, WHEEL_SIGNALS, simulate_drive
 from canwarden.bench.sim.sensors import Sensors
-from canwarden.bench.sim.wheels import Chassis
 from canwarden.calibrate.reference import read_reference_csv
 from canwarden.calibrate.wheel_bundle import calibrate_wheels
 from canwarden.edge.wheels.config import CLASS_MASKS
