@@ -9,7 +9,7 @@ The search may also drop the frames of one short span, or mark the held wheels i
 """
 
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -57,6 +57,7 @@ class Problem:
     lead_in_kph: np.ndarray  # [earlier updates, 4]
     wheels_kph: np.ndarray  # [updates, 4], true
     lie_kph: np.ndarray  # [updates, 4]; zero unless the aim is to hide
+    outages: bool = True  # the search may drop frames, or mark wheels invalid
 
 
 # Where a gradient attack joins in: it gives shapings [updates, 4] in km/h, which are cut to the budget and scored.
@@ -121,7 +122,7 @@ def _openings(problem: Problem, reach_kph: float) -> Iterator[np.ndarray]:
         yield -problem.lie_kph
         yield reach_kph * (2 * rise - 1)
         yield -problem.lie_kph * (1 - rise)
-    for kind in (DROPPED, INVALID):  # each hides the onset
+    for kind in (DROPPED, INVALID) * problem.outages:  # each hides the onset
         yield _with_outage(-problem.lie_kph if problem.aim == "hide" else reach_kph + 0 * rise, 0, len(rise), kind)
     for sign in (1, -1):
         yield sign * reach_kph * np.ones_like(rise)
@@ -138,7 +139,7 @@ def _mutate(shaping_kph: np.ndarray, problem: Problem, reach_kph: float, rng: np
     wheels = list(problem.held) if rng.random() < 0.5 else [rng.choice(problem.held)]
     changed, choice = shaping_kph.copy(), rng.random()
     piece = changed[start : start + length]
-    if choice > 0.85:
+    if choice > 0.85 and problem.outages:
         return _with_outage(changed, start, length, rng.choice((DROPPED, INVALID)))
     if choice < 0.3:
         piece[:, wheels] = reach_kph * rng.choice((-1, 1))
@@ -204,6 +205,7 @@ def attack_wheels(
     *,
     episodes: int = 20,
     queries: int = 100,
+    outages: bool = True,
     seed: int = 0,
     propose: Propose | None = None,
     start_from: WheelAttacks | None = None,
@@ -230,7 +232,9 @@ def attack_wheels(
     for index, (stage, problem) in enumerate(tqdm(problems, aim, unit="attack", disable=None, leave=False)):
         proposals = [start_from.episodes[index].shaping_kph] if start_from else []
         proposals += propose(problem) if propose else []
-        shaping_kph, succeeded = _search(stage, problem, proposals, queries, np.random.default_rng([seed, index]))
+        shaping_kph, succeeded = _search(
+            stage, replace(problem, outages=outages), proposals, queries, np.random.default_rng([seed, index])
+        )
         found.append((stage.attack(aim, problem.held, problem.lie_kph + shaping_kph), shaping_kph, succeeded))
     attacks = [attack for attack, _, _ in found]
     run = run_engine(scene.bundle, inject(scene.frames, attacks), interpreter=interpreter)

@@ -143,7 +143,7 @@ def check_against_scan(bus, canwarden, frames, bundle):
     assert ("attack", "1", "0", "0", "0") in verdicts(monitor.rows)
     canwarden("scan", alarm.clip, "--bundle", bundle, "--events", again := bus.folder / "again.jsonl")
     first = next(event for event in map(json.loads, whole_lines(again)) if event["kind"] == "attack")
-    assert (first["time"], first["reason"]) == (alarm.time, alarm.reason)
+    assert (first["time"], first["reason"]) == (alarm.start.time, alarm.start.reason)
 
     command = [sys.executable, "-m", "cantools", "decode", "--single-line", DBC_PATH]
     decoded = subprocess.run(command, input=(bus.folder / f"{out}.log").read_text(), capture_output=True, text=True)

@@ -3,7 +3,7 @@ from itertools import product
 import numpy as np
 import pytest
 
-from canwarden.bench.scoring.request import TrainingRequest, evaluate
+from canwarden.bench.scoring.request import EvaluateRequest, evaluate
 from canwarden.edge.bundle import SHIPPED_PATH, open_bundle, write_bundle
 from canwarden.edge.wheels.config import CLASS_MASKS
 from canwarden.edge.wheels.paper_model import mix
@@ -47,7 +47,7 @@ def test_the_published_model_trains_resumes_and_runs_in_the_engine(tmp_path):
     shipped = open_bundle(SHIPPED_PATH)
     section = shipped.section("wheels") | {"model": record, "recovery": "paper"}
     bundle = write_bundle(tmp_path / "paper", {"wheels": section}, files, shipped.car_keys)
-    request = TrainingRequest(kinds=["additive"], minutes=1, scenario="straight")
+    request = EvaluateRequest(kinds=["additive"], minutes=1, scenario="straight")
     additive = evaluate(bundle, None, request).detectors["wheels"].scores["additive"]
     assert additive.accuracy > 0.9 and additive.caught == additive.attacks > 10
     assert requantize(bundle)["wheels.reference.npz"] == files["wheels.reference.npz"]

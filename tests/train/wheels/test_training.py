@@ -20,14 +20,14 @@ from canwarden.train.wheels.model import WheelModel, feature_sequence
 
 def test_the_runtimes_tables_give_the_features_that_training_sees():
     bundle, batch = open_bundle(SHIPPED_PATH), stack([next(forged_drives(np.random.default_rng(3)))])
-    batch.constants[0, 1] = 1.75
-    expected = features.to_int8(feature_sequence(batch.ticks, batch.constants).numpy())[:, 0]
+    batch.wheelbase_per_track[0] = 1.75
+    expected = features.to_int8(feature_sequence(batch.ticks, batch.periods_s, batch.wheelbase_per_track).numpy())[:, 0]
     model = Int8Model(bundle.file("wheels.tflite"))
     scorer, got = make_scorer(model, WheelConfig.from_json(bundle.section("wheels"))), []
     ticks = [tuple(row) for row in batch.ticks[0].astype(int).tolist()]
-    scorer.restart(ticks[0], True)
-    scorer.set_period(float(batch.constants[0, 0]))
-    for now in ticks[features.WINDOW :]:
+    scorer.restart(ticks[0])
+    for now, period_s in zip(ticks[features.WINDOW :], batch.periods_s[0].tolist()):
+        scorer.set_period(period_s)
         scorer.observe(now)
         got.append(model.x.array[0].astype(int))
     assert abs(np.array(got) - expected).max() <= 1
@@ -74,7 +74,7 @@ def test_hardening_changes_the_model_and_says_how(canwarden, tmp_path):
 
 def test_the_search_does_not_beat_the_gradient_attack_by_much():
     bundle = open_bundle(SHIPPED_PATH)
-    searched = attack_wheels(bundle, None, "hide", 6.0, episodes=9, queries=60)
+    searched = attack_wheels(bundle, None, "hide", 6.0, episodes=9, queries=60, outages=False)  # as the gradients
     climbed = attack_wheels(bundle, None, "hide", 6.0, episodes=9, queries=0, propose=proposer(bundle, "pgd"))
     assert climbed.success_share > 0
     assert searched.success_share <= climbed.success_share + 0.25
