@@ -17,7 +17,7 @@ import pytest
 from canwarden.bench.attacks.inject import Attack, inject
 from canwarden.bench.attacks.labels import read_labels
 from canwarden.bench.attacks.run import only, run_engine
-from canwarden.bench.search.signal_search import Budget, attack_signals
+from canwarden.bench.search.signal_search import Budget, attack_signals, progress_towards
 from canwarden.bench.search.signal_stage import Scene
 from canwarden.bench.series import read_series
 from canwarden.bench.sim.drive import DBC_PATH, simulate_drive
@@ -256,8 +256,13 @@ def successes(scene, aim, budgets, **options):
 def test_more_budget_never_helps_the_defender_and_an_unlimited_one_succeeds(scene):
     shares = successes(scene, "false-alarm", [0, 0.02, 0.1, 0.3, math.inf], queries=20)
     assert shares == sorted(shares) and (shares[0], shares[-1]) == (0, 1)
-    shares = successes(scene, "hide", [0, 0.02, 0.2, math.inf], queries=20)
-    assert shares == sorted(shares) and shares[0] < shares[-1]
+    # A lie may not shrink below a tenth of the range, so no budget need hide it. But each must bring it nearer.
+    stages = list(scene.stages(range(len(scene.targets)), 12, 0, lying=True))
+    nearness = [
+        sum(progress_towards("hide", at.margins(one.version), at.signal) for one, at in zip(result.episodes, stages))
+        for result in attack_signals(scene, stages, "hide", map(Budget, [0, 0.02, 0.2, math.inf]), queries=20)
+    ]
+    assert nearness == sorted(nearness) and nearness[-1] > nearness[0] + len(stages)
 
 
 def test_the_search_does_not_beat_the_gradients_by_much(scene):
