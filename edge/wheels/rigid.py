@@ -63,6 +63,8 @@ class RigidCheck:
             limit_kph += self.config.floor_kph
         # A turn that neither axle shares with the other sensors counts in full against every wheel.
         off_kph = min(abs(most - believed), abs(least - believed_lateral_kph(least, context, kph)))
+        if invalid & FRONT and invalid & REAR:
+            off_kph = 0.0  # no axle shows a turn at all
         return [max(abs(gap), off_kph) - limit_kph for gap in (fl - a * kph, fr - b * kph, rl - c * kph, rr - d * kph)]
 
     def away(self, mask: int, wheels_kph: Sequence[float], invalid: int, context: dict[str, float]) -> int:

@@ -45,6 +45,11 @@ def test_a_context_signal_that_lies_is_named_and_the_speed_comes_back(with_conte
     assert np.nanmax(error_kph) < 3 and (error_kph[1000:] < 3).all() and not result.alarm[1000:].any()
 
 
+def test_a_turn_with_one_side_invalid_does_not_contradict_the_yaw_rate(with_context):
+    drive = simulate_drive(2, 200, "parking")
+    assert scan(forged(drive, 999 * during(drive, 1, 200, 5)).frames(), with_context).starts == [("fault", "sensor")]
+
+
 def test_missing_context_gives_one_notice_and_changes_no_state(with_context):
     frames = wheel_frames(simulate_drive(6, 30, "town"))
     without = replace(with_context, detectors={"wheels": with_context.section("wheels") | {"context": {}}})
