@@ -16,8 +16,7 @@ from ..edge.bundle import Bundle, open_bundle
 from ..edge.detector import Row, Sinks
 from ..edge.engine import Engine
 from ..edge.events import Event
-from ..edge.registry import detector_class
-from ..edge.self_check import open_model
+from ..edge.self_check import verify_models
 from ..firmware_interface.errors import CanwardenError
 from ..firmware_interface.frames import key_text
 from ..firmware_interface.links.link import ACK_HINT, LinkRequest, LinkSettings, link_settings, open_link
@@ -253,11 +252,7 @@ class Doctor:
     def model(self) -> str:
         if self.bundle_error or not self.bundle:
             raise CanwardenError(f"the bundle or its model is damaged or missing: {self.bundle_error}")
-        names = [name for name in self.bundle.detectors if detector_class(name).has_model]
-        checked = {name: open_model(self.bundle, name, self.interpreter, steps=None) for name in names}
-        return "; ".join(
-            f"{name} on {model.interpreter_name}: {agreement}" for name, (model, agreement) in checked.items()
-        )
+        return "; ".join(verify_models(self.bundle, self.interpreter)) or "its files are whole; it has no model"
 
     def latency(self) -> str:
         if not (self.bundle and self.latencies_s):

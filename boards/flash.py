@@ -14,7 +14,7 @@ from tqdm import tqdm
 from ..edge.bundle import open_bundle
 from ..edge.detector import Sinks
 from ..edge.engine import Engine
-from ..edge.self_check import open_model
+from ..edge.self_check import verify_models
 from ..firmware_interface.errors import CanwardenError
 from ..firmware_interface.files import refuse_overwriting_inputs
 from ..forward.settings import Forwarding
@@ -148,8 +148,7 @@ def plan_flash(
             next_step += "\nIf this card has booted before without canwarden, flash it with --first-boot firstrun."
     bundle = open_bundle(bundle_path)
     Engine(bundle, Sinks())  # what the board would refuse should fail here, not in the car
-    for detector in bundle.detectors:
-        open_model(bundle, detector, None, steps=None)
+    verify_models(bundle)
     cpu, pythons = cpu or usual_cpu, sorted(set(pythons or usual_pythons))
 
     payload = build_payload(board, channels, bundle, cpu, pythons, max_disk_mb, notice, vehicle, forwarding)

@@ -13,11 +13,10 @@ def command(bundle_path: Path, interpreter: str | None) -> None:
     from ..edge.bundle import open_bundle
     from ..edge.detector import Sinks
     from ..edge.engine import Engine
-    from ..edge.self_check import open_model
+    from ..edge.self_check import verify_models
 
     bundle = open_bundle(bundle_path)
-    engine = Engine(bundle, Sinks(), interpreter)
-    for detector in (name for name, each in engine.detectors.items() if each.has_model):
-        model, agreement = open_model(bundle, detector, interpreter, steps=None)
-        click.echo(f"{detector}: on {model.interpreter_name}, {agreement}")
+    Engine(bundle, Sinks(), interpreter)  # checks each detector's section
+    for line in verify_models(bundle, interpreter):
+        click.echo(line)
     click.echo(f"{bundle_path} passes.\nNext: canwarden scan LOG --bundle {bundle_path}")

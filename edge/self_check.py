@@ -12,6 +12,7 @@ import numpy as np
 from ..firmware_interface.errors import CanwardenError
 from .bundle import Bundle
 from .interpreter import Int8Model
+from .registry import detector_class
 
 QUICK_STEPS = 64
 
@@ -75,3 +76,10 @@ def open_model(
             "try another --interpreter, or quantize again"
         )
     return model, agreement
+
+
+def verify_models(bundle: Bundle, interpreter: str | None = None) -> list[str]:
+    """Check each of a bundle's models on all its reference inputs. Returns a line on each."""
+    names = (name for name in bundle.detectors if detector_class(name).has_model)
+    checked = {name: open_model(bundle, name, interpreter, steps=None) for name in names}
+    return [f"{name}: on {model.interpreter_name}, {agreement}" for name, (model, agreement) in checked.items()]

@@ -63,6 +63,15 @@ def test_a_card_keeps_what_it_had_and_a_second_flash_changes_nothing(kind, flash
     assert contents(card) == after
 
 
+def test_a_bundle_with_the_bus_detector_can_be_flashed(flash, canwarden, tmp_path):
+    """It is what `init` makes of a log, and that detector has no model to verify."""
+    canwarden("simulate", "--seconds", 20, "--out", tmp_path / "clean.log", "--dbc-out", tmp_path / "car.dbc")
+    canwarden("init", tmp_path / "clean.log", "--dbc", tmp_path / "car.dbc", "--out", tmp_path / "car.bundle")
+    card = make_card(tmp_path / "card", "bookworm")
+    flash(card, bundle=tmp_path / "car.bundle")
+    assert set(open_bundle(card / "canwarden/bundle").detectors) == {"wheels", "bus"}
+
+
 def test_flashing_for_another_hat_leaves_nothing_of_the_first(flash, tmp_path):
     twice, once = (make_card(tmp_path / name, "bookworm") for name in ("twice", "once"))
     flash(twice, "--channel", "hatcan1=record", "--python", "3.13", board="waveshare-2ch-can")
