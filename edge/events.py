@@ -30,6 +30,15 @@ class Event(NamedTuple):
         return json.dumps(self._asdict() | {"time": round(self.time, 6), "severity": self.severity} | extra) + "\n"
 
 
+def is_end_of(end: Event, start: Event) -> bool:
+    """A detector may have several episodes of one kind under way. An end names all that its start did."""
+    return (
+        (start.kind, start.detector, start.check) == (end.kind, end.detector, end.check)
+        and set(start.signals) <= set(end.signals)
+        and set(start.ids) <= set(end.ids)
+    )
+
+
 class Episode:
     """Turns a condition that holds over many frames into one start event and one end event."""
 

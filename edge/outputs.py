@@ -12,7 +12,7 @@ from ..firmware_interface.errors import CanwardenError
 from ..firmware_interface.files import STANDARD_STREAM, blaming, descriptor_of
 from .detector import Detector, Row
 from .events import Event
-from .rows import CSV_HEADER, csv_line
+from .rows import CSV_HEADER, csv_text
 
 # By the name of its option: how a stream's file name ends, where we choose it.
 STREAMS = {"csv": ".csv", "events": ".events.jsonl", "scores": ".scores.csv"}
@@ -53,7 +53,7 @@ def _scores_layout(detectors: Mapping[str, Detector]) -> tuple[str, dict[str, st
 
 
 class Outputs:
-    """Turns findings into lines. Scores wait for `flush`, since many lines are quicker to write at once."""
+    """Turns findings into lines. Rows and scores wait for `flush`, since many lines are quicker to write at once."""
 
     def __init__(
         self, detectors: Mapping[str, Detector], streams: Collection[str], open_stream: Callable[[str, str], Write]
@@ -62,11 +62,12 @@ class Outputs:
         scores_header, self._templates = _scores_layout(detectors)
         headers = {"csv": CSV_HEADER, "scores": scores_header}
         self._write = {name: open_stream(name, headers.get(name, "")) for name in streams}
+        self._rows: list[Row] = []
         self._scores: list[str] = []
 
     def rows(self, rows: Sequence[Row]) -> None:
-        if rows and "csv" in self._write:
-            self._write["csv"]("".join(map(csv_line, rows)))
+        if "csv" in self._write:
+            self._rows += rows
 
     def event(self, event: Event, **extra: Any) -> None:
         if "events" in self._write:
@@ -76,6 +77,9 @@ class Outputs:
         self._scores.append(self._templates[detector] % (time_s, max(scores), *scores))
 
     def flush(self) -> None:
+        if self._rows:
+            self._write["csv"](csv_text(self._rows))
+            self._rows.clear()
         if self._scores:
             self._write["scores"]("".join(self._scores))
             self._scores.clear()

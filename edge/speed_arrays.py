@@ -63,13 +63,15 @@ def _seconds(name: str, column: Any, notice: Callable[[str], object]) -> np.ndar
         if guess:
             notice(f"{_NAME}: {guess}")
     else:
-        raise CanwardenError(f"{_NAME}: {name} holds neither numbers nor dates; give the time in seconds")
+        raise CanwardenError(f"{_NAME}: {name} holds text; give seconds, or dates as pandas.to_datetime makes them")
     if not np.isfinite(times_s).all():
         raise CanwardenError(f"{_NAME}: row {np.isfinite(times_s).argmin()} has no time; drop it")
     steps_s = np.diff(times_s)
     if np.count_nonzero(steps_s < 0) > 1 + len(steps_s) // 10:
         raise CanwardenError(f"{_NAME}: its rows are not in the order of time; sort them")
-    if not len(times_s) or (len(steps_s) and not ((steps_s > 0) & (steps_s < 0.25)).any()):
+    if not len(times_s):
+        raise CanwardenError(f"{_NAME}: it has no rows")
+    if len(steps_s) and not ((steps_s > 0) & (steps_s < 0.25)).any():
         raise CanwardenError(f"{_NAME}: no two rows lie between 0 and 0.25 s apart; give a finer time, in seconds")
     return times_s
 
@@ -128,7 +130,9 @@ def scan_speeds(
     fitted = bundle_for_table(opened, table.dbc, wheels, unit, on_notice, "`{}`".format)
 
     fresh: list[Row] = []
-    engine = Engine(fitted, Sinks(row=fresh.append, event=on_event, notice=on_notice), interpreter)
+    # A table has no frames, so the ids that the engine would name are made up.
+    sinks = Sinks(row=fresh.append, event=lambda event: on_event(event._replace(ids=())), notice=on_notice)
+    engine = Engine(fitted, sinks, interpreter)
     states, masks = np.full(len(times_s), "stale", object), np.full(len(times_s), ALL_FOUR)
     kph, latest = np.full((len(times_s), len(_SPEED_COLUMNS)), np.nan), np.zeros(len(times_s), int)
     for block in table.blocks(engine.keys):

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..firmware_interface.errors import CanwardenError
-from .events import Event
+from .events import Event, is_end_of
 
 EVENTS, HEALTH = "events.jsonl", "health.jsonl"
 MINUTE = "minute.json"  # the health line of the minute under way, which a power cut leaves behind
@@ -97,15 +97,6 @@ def event_of(line: dict[str, Any]) -> Event:
     ids = line["ids"] if isinstance(line.get("ids"), list) else ()
     start = (line["time"], line["event"], line["kind"], line["detector"], tuple(map(str, line["signals"])))
     return Event(*start, line["reason"], str(line.get("check", "")), tuple(map(str, ids)))
-
-
-def is_end_of(end: Event, start: Event) -> bool:
-    """A detector may have several episodes of one kind under way. An end names all that its start did."""
-    return (
-        (start.kind, start.detector, start.check) == (end.kind, end.detector, end.check)
-        and set(start.signals) <= set(end.signals)
-        and set(start.ids) <= set(end.ids)
-    )
 
 
 def _parsed(text: bytes) -> Any:

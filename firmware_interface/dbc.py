@@ -1,4 +1,9 @@
-"""Loading a CAN database. cantools parses; a DBC is given to it a message at a time, so that a flaw stays local."""
+"""Loading a CAN database. cantools parses; a DBC is given to it a message at a time, so that a flaw stays local.
+
+cantools is imported where it is called. It takes 17 MB, which a table of decoded signals does not need.
+"""
+
+from __future__ import annotations
 
 import codecs
 import copy
@@ -9,14 +14,14 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, cast
-
-import cantools
-from cantools.database import Database, Message, Signal, UnsupportedDatabaseFormatError
+from typing import TYPE_CHECKING, Any, cast
 
 from .errors import CanwardenError
 from .frames import EXTENDED_FLAG, frame_key, pgn_key
 from .signals import FLOAT_STEP, FLOAT_TOP_RAW, SignalSpec
+
+if TYPE_CHECKING:
+    from cantools.database import Message, Signal
 
 MAX_BYTES = 32_000_000
 MAX_MESSAGES = 10_000
@@ -57,9 +62,8 @@ class Dbc:
     path: Path
     signals: dict[str, SignalSpec] = field(default_factory=dict)  # by MESSAGE.SIGNAL
     keys: frozenset[int] = frozenset()  # of every message, with signals or not
-    labels: dict[str, dict[int, str]] = field(default_factory=dict)  # value tables, by MESSAGE.SIGNAL
     unusable: dict[str, str] = field(default_factory=dict)  # why, by MESSAGE or MESSAGE.SIGNAL
-    messages: dict[str, Message] = field(default_factory=dict)
+    messages: dict[str, Message] = field(default_factory=dict)  # empty if the signals did not come from a database
 
     def find(self, name: str) -> SignalSpec:
         """The signal called MESSAGE.SIGNAL, or just SIGNAL if only one message has it."""
@@ -80,9 +84,40 @@ class Dbc:
 
     def subset_text(self, names: Iterable[str]) -> str:
         """A DBC that holds the messages of these signals, whole."""
+        from cantools.database import Database
+
         used = sorted({self.find(name).name.partition(".")[0] for name in names})
-        database = Database([copy.deepcopy(self.messages[name]) for name in used], strict=False)
-        return database.as_dbc_string().replace("\r\n", "\n")
+        return Database(list(map(self._message, used)), strict=False).as_dbc_string().replace("\r\n", "\n")
+
+    def _message(self, name: str) -> Message:
+        if self.messages:
+            return copy.deepcopy(self.messages[name])
+        return message_of(name, [spec for spec in self.signals.values() if spec.name.startswith(f"{name}.")])
+
+
+def message_of(name: str, specs: Sequence[SignalSpec], comment: str | None = None) -> Message:
+    """The message that carries these signals, which are plain integers with no multiplexer."""
+    from cantools.database import Message, Signal
+    from cantools.database.conversion import BaseConversion
+
+    def signal(spec: SignalSpec) -> Signal:
+        low, high = sorted(round(raw * spec.scale + spec.offset, 4) for raw in spec.raw_range)
+        choices = dict.fromkeys(spec.invalid_raws, "Not available") or None
+        return Signal(
+            spec.name.rpartition(".")[2],
+            spec.start_bit,
+            spec.bits,
+            "little_endian" if spec.byte_order == "little" else "big_endian",
+            spec.signed,
+            conversion=BaseConversion.factory(spec.scale, spec.offset, choices),  # type: ignore[arg-type]
+            minimum=low,
+            maximum=high,
+            unit=spec.unit,
+            comment=comment,
+        )
+
+    key, size, signals = specs[0].key, specs[0].message_bytes, list(map(signal, specs))
+    return Message(key & ~EXTENDED_FLAG, name, size, signals, is_extended_frame=key >= EXTENDED_FLAG, is_fd=size > 8)
 
 
 def _flaw(signal: Signal, message: Message, depth: int = 0) -> str | None:
@@ -100,10 +135,6 @@ def _flaw(signal: Signal, message: Message, depth: int = 0) -> str | None:
     return None
 
 
-def _labels(signal: Signal) -> dict[int, str]:
-    return {raw: str(label) for raw, label in (signal.choices or {}).items()}
-
-
 def _spec(signal: Signal, message: Message, any_source: bool = False) -> SignalSpec:
     def limit(value: float | None) -> float | None:
         return float(value) if value is not None and abs(value) < 1e300 else None
@@ -114,7 +145,7 @@ def _spec(signal: Signal, message: Message, any_source: bool = False) -> SignalS
         return raw - (1 << signal.length) if signal.is_signed and raw >> signal.length - 1 == 1 else raw
 
     selector = message.get_signal_by_name(signal.multiplexer_signal or "") if signal.multiplexer_ids else None
-    invalid = (raw for raw, label in _labels(signal).items() if _NO_READING.search(" ".join(words(label))))
+    invalid = (raw for raw, label in (signal.choices or {}).items() if _NO_READING.search(" ".join(words(str(label)))))
     return SignalSpec(
         name=f"{message.name}.{signal.name}",
         key=frame_key(message.frame_id, message.is_extended_frame),
@@ -143,8 +174,10 @@ def _check_counts(path: Path, messages: int, signals: int) -> None:
 
 
 def _load(text: str, kind: str) -> list[Message]:
+    from cantools.database import Database, UnsupportedDatabaseFormatError, load_string
+
     try:
-        return cast(Database, cantools.database.load_string(text, kind, strict=False)).messages
+        return cast(Database, load_string(text, kind, strict=False)).messages
     except UnsupportedDatabaseFormatError:
         return []
 
@@ -251,8 +284,6 @@ def dbc_of(path: Path, messages: Sequence[Message], unusable: dict[str, str] | N
                 dbc.unusable[name] = flaw
             elif name not in dbc.signals:
                 dbc.signals[name] = _spec(signal, message, any_source)
-                if signal.choices:
-                    dbc.labels[name] = _labels(signal)
     return dbc
 
 

@@ -35,8 +35,10 @@ class _Scan:
         interpreter: str | None,
         notice: Callable[[str], object],
         on_event: Callable[[Event], object],
+        from_table: bool,
     ) -> None:
-        self.on_event, self.ended = on_event, False
+        self.on_event, self.from_table, self.ended = on_event, from_table, False
+        self.shares_stream = "events" in paths and list(paths.values()).count(paths["events"]) > 1
         self.rows: list[Row] = []  # of the stretch of the log that is being read
         self.files: dict[Path, IO[str]] = {}
         on_scores = self.take_scores if "scores" in paths else None
@@ -79,6 +81,7 @@ class _Scan:
                 wanted = int(places.searchsorted(done))
             self._feed(stretch.times_s[fed:wanted], stretch.keys[fed:wanted], stretch.payloads[fed:wanted])
             fed = wanted
+        self.outputs.flush()
 
     def _feed(self, times_s: list[float], keys: list[int], payloads: list[bytes]) -> None:
         for name, detector in list(self.unheard.items()):
@@ -106,19 +109,23 @@ class _Scan:
 
     def take_rows(self) -> None:
         self.outputs.rows(self.rows)
-        self.outputs.flush()
         (self.report or self.findings).add_rows(self.rows)
         self.rows.clear()
 
     def take_event(self, event: Event) -> None:
         if self.ended and (event.kind, event.event) == ("stale", "end"):
             event = event._replace(time=max(event.time, self.timeline.last_s))  # it lasted to the end of the log
+        if self.from_table:
+            event = event._replace(ids=())  # a table has no frames, so its ids are made up
         self.take_rows()
+        if self.shares_stream:
+            self.outputs.flush()
         self.outputs.event(event)
         (self.report or self.findings).add_event(event)
         self.on_event(event)
 
     def flush(self) -> None:
+        self.outputs.flush()
         for path, file in self.files.items():
             with blaming(path):
                 file.flush()
@@ -173,7 +180,7 @@ def scan_log(
             bundle = bundle_for_table(bundle, table, wheels, unit, tell)
         elif wheels or unit:
             tell(f"{log}: warning: it is a log of frames, so --wheels and --unit do not apply")
-        scan = _Scan(bundle, outputs, stack, interpreter, tell, on_event)
+        scan = _Scan(bundle, outputs, stack, interpreter, tell, on_event, bool(table))
         if "csv" in outputs and not scan.engine.gives_speed:
             notice(f"{bundle.path}: it watches no wheels, so the CSV will have no rows; use --events or --report")
         try:

@@ -7,8 +7,7 @@ from operator import itemgetter
 from typing import NamedTuple
 
 from ...edge.detector import Row
-from ...edge.events import Event
-from ...edge.trips import is_end_of
+from ...edge.events import Event, is_end_of
 from .timeline import Timeline
 
 EPISODES_LISTED = 1000  # of each kind, so that a flaky link cannot crowd out an alarm

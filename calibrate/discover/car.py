@@ -4,14 +4,9 @@ from collections import defaultdict
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from cantools.database import Message as DbcMessage
-from cantools.database import Signal
-from cantools.database.conversion import BaseConversion
-
 from ...edge.wheels.config import WHEELS
-from ...firmware_interface.dbc import Dbc, dbc_of
-from ...firmware_interface.frames import EXTENDED_FLAG, key_text
-from ...firmware_interface.signals import SignalSpec
+from ...firmware_interface.dbc import Dbc, dbc_of, message_of
+from ...firmware_interface.frames import key_text
 from ..corners import Order, order_by_bumps, order_by_turns
 from ..geometry import fit_ratios, fit_stagger
 from ..recording import Recording
@@ -43,33 +38,6 @@ def _corners(updates: Updates) -> tuple[Order, str]:
     raise Unsettled("the driving does not show which is which; check the top speed, or record slow, tight turns")
 
 
-def _message(key: int, specs: list[SignalSpec], comment: str) -> DbcMessage:
-    def signal(spec: SignalSpec) -> Signal:
-        low, high = sorted(round(raw * spec.scale + spec.offset, 4) for raw in spec.raw_range)
-        choices = dict.fromkeys(spec.invalid_raws, "Not available") or None
-        return Signal(
-            spec.name,
-            spec.start_bit,
-            spec.bits,
-            "little_endian" if spec.byte_order == "little" else "big_endian",
-            spec.signed,
-            conversion=BaseConversion.factory(spec.scale, spec.offset, choices),  # type: ignore[arg-type]
-            minimum=low,
-            maximum=high,
-            unit=spec.unit,
-            comment=comment,
-        )
-
-    return DbcMessage(
-        key & ~EXTENDED_FLAG,
-        f"ID_{key_text(key)}",
-        specs[0].message_bytes,
-        list(map(signal, specs)),
-        is_extended_frame=bool(key & EXTENDED_FLAG),
-        is_fd=specs[0].message_bytes > 8,
-    )
-
-
 def _database(wheels: list[Scaled], sensors: dict[str, Scaled]) -> Dbc:
     specs = [wheel.spec(f"WHEEL_SPEED_{corner.upper()}", "km/h") for corner, wheel in zip(WHEELS, wheels)]
     specs += [sensor.spec(*ROLES[role][:2]) for role, sensor in sensors.items()]
@@ -77,7 +45,7 @@ def _database(wheels: list[Scaled], sensors: dict[str, Scaled]) -> Dbc:
     for spec in specs:
         by_key[spec.key].append(spec)
     comment = "Found from logs by canwarden. Left and right may be the other way round."
-    return dbc_of(Path("wheels.dbc"), [_message(key, own, comment) for key, own in by_key.items()])
+    return dbc_of(Path("wheels.dbc"), [message_of(f"ID_{key_text(key)}", own, comment) for key, own in by_key.items()])
 
 
 def _car(found: WheelSet, messages: list[Message], recording: Recording, ruler: Ruler, mirror: bool) -> FoundCar:

@@ -19,7 +19,6 @@ from ..frames import Frame, key_text
 from .blocks import NO_KEY, Block, Keys, Notice, Unreadable, read_records
 from .channels import OneChannel
 from .clock import LogClock
-from .mf4 import frame_groups, open_mf4, read_mf4_frames
 from .text import TEXT_FORMATS, UnknownFormat, read_text, recognise, stretches_of
 
 if TYPE_CHECKING:
@@ -191,6 +190,8 @@ def _content(path: Path, file: Any, warn: Notice, stack: ExitStack) -> _Content:
 
         return _Content(lambda _: read_records(pcap_records(plain), warn))
     if magic.startswith((b"MDF     ", b"UnFinMF ")):
+        from .mf4 import frame_groups, open_mf4, read_mf4_frames
+
         mdf = stack.enter_context(open_mf4(_mf4_source(file, plain, warn, stack)))
         if frame_groups(mdf):
             return _Content(partial(read_mf4_frames, mdf, warn=warn))

@@ -6,16 +6,14 @@ message's id comes from its columns' names and units, so a bundle made from one 
 
 import re
 import zlib
-from collections import Counter, OrderedDict, defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from cantools.database import Message, Signal
-from cantools.database.conversion import BaseConversion
 
-from ..dbc import dbc_of
+from ..dbc import Dbc
 from ..errors import CanwardenError
 from ..frames import EXTENDED_FLAG
 from ..signals import SignalSpec
@@ -73,13 +71,20 @@ def corner_columns(columns: Sequence[Column]) -> list[list[int]]:
     return [[places[spec] for spec in four] for four in corner_sets(places)]
 
 
-def _message(name: str, can_id: int, signals: Sequence[tuple[str, str]]) -> Message:
-    conversion = BaseConversion.factory(scale=_STEP, choices=OrderedDict({_NO_READING: "invalid"}))
-    fields = [
-        Signal(own, 32 * place, 32, is_signed=True, conversion=conversion, unit=re.sub(r'["\\\s]', "", unit))
-        for place, (own, unit) in enumerate(signals)
-    ]
-    return Message(can_id, name, 4 * len(fields), fields, is_extended_frame=True, strict=False)
+def _specs(message: str, key: int, signals: Sequence[tuple[str, str]]) -> Iterator[SignalSpec]:
+    for place, (name, unit) in enumerate(signals):
+        yield SignalSpec(
+            name=f"{message}.{name}",
+            key=key,
+            message_bytes=4 * len(signals),
+            start_bit=32 * place,
+            bits=32,
+            byte_order="little",
+            signed=True,
+            scale=_STEP,
+            unit=re.sub(r'["\\\s]', "", unit),
+            invalid_raws=(_NO_READING,),
+        )
 
 
 Messages = dict[int, list[int]]  # by key: the places of its columns
@@ -96,7 +101,7 @@ class SignalTable:
         for at in sorted(range(len(columns)), key=lambda at: homes.get(at, (-1, 0))):
             groups[(homes[at][0], columns[at].beat) if at in homes else at].append(at)
         self._messages: Messages = {}
-        messages = []
+        specs: dict[str, list[SignalSpec]] = {}  # by the name of their message
         for places in groups.values():
             signals = [(self.names[at], columns[at].unit) for at in places]
             key = EXTENDED_FLAG | _FIRST_ID | zlib.crc32(ascii(signals).encode()) >> 8
@@ -104,8 +109,10 @@ class SignalTable:
                 key += 1
             self._messages[key] = places
             name = (_WHEELS if len(fours) == 1 else _CORNERS) if places[0] in homes else signals[0][0]
-            messages.append(_message(name, key ^ EXTENDED_FLAG, signals))
-        self.dbc = dbc_of(path, messages)
+            if name in specs:  # the id tells them apart
+                name = f"{name}_{key ^ EXTENDED_FLAG:X}"
+            specs[name] = list(_specs(name, key, signals))
+        self.dbc = Dbc(path, {spec.name: spec for own in specs.values() for spec in own}, frozenset(self._messages))
 
     def blocks(self, keys: Keys) -> Iterator[Block]:
         return self._read({key: places for key, places in self._messages.items() if keys is None or key in keys})

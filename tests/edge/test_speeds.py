@@ -162,3 +162,11 @@ def test_init_calibrates_on_a_table_and_its_context_is_then_used(canwarden, tmp_
         result = scan_speeds(given, bundle, time=drive.times_s[:600], on_notice=notices.append)
         assert result["speed_kph"][-1] == pytest.approx(drive.wheels_kph[599].mean(), abs=1)
         assert ["YawRate" in notice for notice in notices] == [True] * bool(left_out)
+
+
+def test_a_tables_events_name_no_frame_ids(drive, scan, tmp_path):
+    events = []
+    scan_speeds(drive[1], time=drive[0], unit="km/h", on_event=events.append)
+    scan(table("time,fl_kph,fr_kph,rl_kph,rr_kph", *drive[:2]), "--events", tmp_path / "events.jsonl")
+    assert [event.ids for event in events] == [(), ()]
+    assert (tmp_path / "events.jsonl").read_text().count('"ids": []') == 2
