@@ -7,7 +7,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from ..firmware_interface.frames import Frame
-from ..firmware_interface.signals import SignalSpec, compile_decoder
+from ..firmware_interface.signals import SignalSpec, carriers, compile_decoder
 
 Series = tuple[np.ndarray, np.ndarray]  # (times_s, values)
 
@@ -20,7 +20,9 @@ def read_raw_series(frames: Iterable[Frame], specs: Iterable[SignalSpec]) -> dic
     columns = [(group, array("d"), array("d")) for group in groups.values()]
     readers = defaultdict(list)
     for group, times_s, raws in columns:
-        readers[group[0].key].append((compile_decoder(group), times_s.append, raws.extend))
+        reader = (compile_decoder(group), times_s.append, raws.extend)
+        for key in carriers(group):
+            readers[key].append(reader)
     for time_s, key, payload in frames:
         for decode, add_time, add_raws in readers.get(key, ()):
             if (decoded := decode(payload)) is not None:

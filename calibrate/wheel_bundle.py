@@ -13,9 +13,9 @@ from ..edge.detector import ignore
 from ..edge.wheels.config import WheelConfig
 from ..firmware_interface.dbc import Dbc, load_dbc
 from ..firmware_interface.errors import CanwardenError
-from ..firmware_interface.frames import key_text, same_pgn
+from ..firmware_interface.frames import key_text
 from ..firmware_interface.j1939 import as_heard
-from ..firmware_interface.signals import SignalSpec
+from ..firmware_interface.signals import SignalSpec, carriers
 from ..firmware_interface.units import check_options
 from ..firmware_interface.wheel_names import Wheels, choose_wheels, option_text, wheel_candidates
 from . import geometry, wheel_checks
@@ -106,8 +106,7 @@ class Calibration:
     def _keys(self, ruler: Reference | None) -> set[int]:
         specs = chain(*self._candidates, *self._context.values(), self.speeds)
         signal = [self.dbc.signals[ruler.name]] if ruler and ruler.series is None else []
-        senders = {spec.key: spec.any_source for spec in (*specs, *signal)}
-        return {*OBD_KEYS, *senders, *chain.from_iterable(same_pgn(key) for key, many in senders.items() if many)}
+        return {*OBD_KEYS, *carriers(chain(specs, signal))}
 
     @property
     def raws(self) -> Raws:

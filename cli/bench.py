@@ -83,7 +83,7 @@ def command(
     wiring = wiring._replace(verdict_key=parse_key(publish_id), allow_busy=allow_busy_bus)
     bundle = open_bundle(bundle_path or SHIPPED_PATH)
     source = choose_drive(log, bundle, seconds, seed, log_channel, notice)
-    attacks = choose_attacks(source, bundle, kinds_to_test(bundle, kinds), seed)
+    attacks = choose_attacks(source, bundle, kinds_to_test(bundle, kinds), seed, notice)
     notice(f"Sending {source.name} with {len(attacks)} attacks on {wiring.sender.interface} {wiring.sender.channel}.")
     favour_latency()
     with stop_signals() as stop:

@@ -45,7 +45,7 @@ def command(
 
     settings, bundle = link_settings(**link), open_bundle(bundle_path or SHIPPED_PATH)
     source = choose_drive(log, bundle, seconds, seed, log_channel, notice)
-    attacks = choose_attacks(source, bundle, kinds, seed) if kinds else []
+    attacks = choose_attacks(source, bundle, kinds, seed, notice) if kinds else []
     with stop_signals() as stop:
         played = replay(settings, source, attacks, parse_key(publish_id), allow_busy_bus, stop, notice)
     click.echo(

@@ -75,7 +75,7 @@ class Demo:
             yield f"No speed could be trusted in {1 - self.speed_share:.1%} of the attacked updates."
         yield f"Wrote {', '.join([BUNDLE, *FILES])} in {self.folder}."
         yield f"Next: open {shlex.quote(str(self.folder / FILES[-1]))} in a browser. Then, for your own car:"
-        yield "  canwarden init CLEAN.log --out car.bundle      # add --dbc YOUR.dbc if you have one"
+        yield "  canwarden init CLEAN.log --top-speed KPH --out car.bundle    # or --dbc YOUR.dbc, in place of the speed"
         yield "  canwarden scan YOUR.log --bundle car.bundle --report report.html"
 
 

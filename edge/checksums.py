@@ -6,8 +6,10 @@ That number takes in the start value, the final XOR and the id, so none of them 
 
 from binascii import crc_hqx
 from collections.abc import Callable
-from functools import cache, reduce
+from functools import reduce
 from operator import xor
+
+from ..firmware_interface.crc import AUTOSAR, SAE_J1850, SMBUS, crc8
 
 Fold = Callable[[bytes, int], int]
 
@@ -26,32 +28,17 @@ FOLDS: dict[str, Fold] = {
 }
 
 
-@cache
-def _crc8_table(name: str) -> bytes:
-    """The library works bit by bit, which is too slow for a bus, so it only fills the table."""
-    from crccheck import crc
-
-    kind = crc.Crc(8, getattr(crc, name).poly())
-    return bytes(kind.calc([byte]) for byte in range(256))
-
-
-def _crc8(name: str, data_id: bytes = b"") -> Fold:
-    def fold(rest: bytes, value: int) -> int:
-        table, crc = _crc8_table(name), 0
-        for byte in rest + data_id:
-            crc = table[crc ^ byte]
-        return crc ^ value
-
-    return fold
+def _crc8(polynomial: int, data_id: bytes = b"") -> Fold:
+    return lambda rest, value: crc8(polynomial, rest + data_id) ^ value
 
 
 # With its width in bits. For these, the rest is the payload less the CRC's bytes, and a CRC of two bytes is read
 # low byte first. A CRC is linear, so zeros can stand for a data id that follows the payload.
 CRCS: dict[str, tuple[int, Fold]] = {
-    "CRC-8 SAE J1850": (8, _crc8("Crc8SaeJ1850")),  # also AUTOSAR profiles 1 and 11, whose data id comes first
-    "CRC-8 AUTOSAR": (8, _crc8("Crc8Autosar")),
-    "CRC-8 SMBus": (8, _crc8("Crc8Smbus")),
-    "AUTOSAR profile 2": (8, _crc8("Crc8Autosar", bytes(1))),  # and 22
+    "CRC-8 SAE J1850": (8, _crc8(SAE_J1850)),  # also AUTOSAR profiles 1 and 11, whose data id comes first
+    "CRC-8 AUTOSAR": (8, _crc8(AUTOSAR)),
+    "CRC-8 SMBus": (8, _crc8(SMBUS)),
+    "AUTOSAR profile 2": (8, _crc8(AUTOSAR, bytes(1))),  # and 22
     "AUTOSAR profile 5": (16, lambda rest, value: crc_hqx(rest + bytes(2), 0) ^ value),
     "AUTOSAR profile 6": (16, lambda rest, value: crc_hqx(rest + bytes(2), 0) ^ (value >> 8 | (value & 255) << 8)),
 }

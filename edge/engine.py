@@ -5,17 +5,17 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..firmware_interface.errors import CanwardenError
-from ..firmware_interface.frames import Frame, key_text, same_pgn
+from ..firmware_interface.frames import Frame, key_text
+from ..firmware_interface.signals import carriers
 from .bundle import Bundle
 from .detector import Detector, Handler, Row, Sinks, chained
 from .registry import detector_class
 
 
 def _hear_any_source(detector: Detector) -> None:
-    """Receivers take a J1939 broadcast by its PGN, so a detector must too, whichever node sends it."""
-    for key in {spec.key for spec in detector.specs if spec.any_source}:
-        detector.handlers = dict.fromkeys(same_pgn(key), detector.handlers[key]) | detector.handlers
-        detector.keys |= set(same_pgn(key))
+    if keys := carriers(spec for spec in detector.specs if spec.any_source):
+        detector.handlers = {heard: detector.handlers[key] for heard, key in keys.items()} | detector.handlers
+        detector.keys = detector.keys.union(keys)
 
 
 class Engine:

@@ -51,7 +51,8 @@ def _numbers(column: Any) -> np.ndarray | None:
 
 
 def _seconds(name: str, column: Any, notice: Callable[[str], object]) -> np.ndarray:
-    times = np.asarray(column.values if hasattr(column, "iloc") or hasattr(column, "tz") else column)
+    zoned = hasattr(getattr(column, "dtype", None), "tz")  # pandas' dates, which numpy would take as objects
+    times = np.asarray(column, "datetime64[ns]" if zoned else None)
     if times.dtype.kind in "mM":
         times_s = (times - np.zeros((), times.dtype)) / np.timedelta64(1, "s")
     elif (ticks := _numbers(column)) is not None and ticks.ndim == 1:

@@ -2,9 +2,11 @@
 
 import math
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
+
+from .frames import same_pgn
 
 # Every raw value is a whole number. That of an IEEE field counts steps of this size, and `scale` includes it.
 FLOAT_STEP = 2.0**-20
@@ -106,6 +108,16 @@ class SignalSpec:
         shift, mask = self.shift(len(payload)), (1 << self.bits) - 1
         number = int.from_bytes(payload, self.byte_order) & ~(mask << shift) | (raw & mask) << shift
         return number.to_bytes(len(payload), self.byte_order)
+
+
+def carriers(specs: Iterable[SignalSpec]) -> dict[int, int]:
+    """The key of every frame that carries one of these signals, with the key by which the signal knows that frame.
+
+    Receivers take a J1939 broadcast by its PGN, whichever node sends it and at whatever priority.
+    """
+    any_source = {spec.key: spec.any_source for spec in specs}
+    others = {other: key for key, is_open in any_source.items() if is_open for other in same_pgn(key)}
+    return others | {key: key for key in any_source}
 
 
 def _float_raw(field: int, bits: int) -> int:

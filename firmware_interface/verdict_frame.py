@@ -7,6 +7,7 @@ from math import inf
 from pathlib import Path
 from typing import NamedTuple
 
+from .crc import SAE_J1850, crc8
 from .errors import CanwardenError
 from .frames import Frame, frame_key
 
@@ -29,21 +30,8 @@ class VerdictFrame(NamedTuple):
     doubt_kph: float = inf  # the width of the range, which the frame rounds up
 
 
-def _crc_of_byte(crc: int) -> int:
-    for _ in range(8):
-        crc = (crc << 1 ^ (0x1D if crc & 0x80 else 0)) & 0xFF
-    return crc
-
-
-CRC_TABLE = bytes(map(_crc_of_byte, range(256)))
-
-
-def crc8(data: bytes) -> int:
-    """CRC-8/SAE-J1850."""
-    crc = 0xFF
-    for byte in data:
-        crc = CRC_TABLE[crc ^ byte]
-    return crc ^ 0xFF
+def _check_byte(body: bytes) -> int:
+    return crc8(SAE_J1850, body, 0xFF) ^ 0xFF
 
 
 def source_tag(frame: Frame) -> int:
@@ -58,12 +46,12 @@ def pack_verdict(verdict: VerdictFrame, counter: int) -> bytes:
     status = wheel_class | STATES.index(state) << 4 | valid << 7
     flags = untrusted | signal_alarm << 4 | bisect_left(DOUBTS_KPH, doubt_kph) << 5
     body = BODY.pack(round(steps) if valid else NO_SPEED_RAW, status, flags, tag, counter & 0xFF)
-    return body + bytes([crc8(body)])
+    return body + bytes([_check_byte(body)])
 
 
 def unpack_verdict(payload: bytes) -> tuple[VerdictFrame, int] | None:
     """The verdict and its counter, or None if this is not a sound verdict frame."""
-    if len(payload) != 8 or crc8(payload[:7]) != payload[7] or payload[2] >> 4 & 7 >= len(STATES):
+    if len(payload) != 8 or _check_byte(payload[:7]) != payload[7] or payload[2] >> 4 & 7 >= len(STATES):
         return None
     raw, status, flags, tag, counter = BODY.unpack_from(payload)
     speed_kph = raw * KPH_PER_RAW + LOWEST_KPH if status >> 7 else None

@@ -12,7 +12,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from ...firmware_interface.frames import Frame
-from ...firmware_interface.signals import SignalSpec, compile_decoder
+from ...firmware_interface.signals import SignalSpec, carriers, compile_decoder
 from .bus_attacks import BusAttack, inject_bus
 from .lies import Attack, Forge, Target, signal_target, start_lie, wheel_targets
 from .mend import Rules, mended
@@ -41,15 +41,15 @@ def survey(frames: Iterable[Frame], specs: Sequence[SignalSpec]) -> Survey:
     for spec in specs:
         readers.setdefault(spec.key, []).append((spec, compile_decoder([spec]), set()))
     stretches: list[list[float]] = []
-    last_s = -math.inf
+    last_s, keys = -math.inf, carriers(specs)
     for time_s, key, payload in frames:
-        if key not in readers:
+        if key not in keys:
             continue
         if time_s > last_s:
             if time_s > last_s + GAP_S:
                 stretches.append([time_s, time_s])
             stretches[-1][1] = last_s = time_s
-        for spec, decode, raws in readers[key]:
+        for spec, decode, raws in readers[keys[key]]:
             if (raw := decode(payload)) and raw[0] not in raws and raw[0] not in spec.invalid_raws:
                 raws.add(raw[0])
                 if len(raws) > 4096:  # keeps memory flat for a wide field
@@ -110,15 +110,16 @@ def _inject_lies(
     waiting = sorted(attacks, key=lambda attack: -attack.listens_from_s)
     specs = {target.spec for attack in waiting for target in attack.targets}
     decoders = {spec.name: compile_decoder([spec]) for spec in specs}
-    last_s = dict.fromkeys((spec.key for spec in specs), -math.inf)
-    active: dict[int, list[_Lie]] = {key: [] for key in last_s}
+    keys = carriers(specs)
+    last_s = dict.fromkeys(keys, -math.inf)
+    active: dict[int, list[_Lie]] = {spec.key: [] for spec in specs}
     due_s = waiting[-1].listens_from_s if waiting else math.inf
     extras: list[Frame] = []
     for frame in frames:
         time_s, key, payload = frame
         while extras and not extras[0][0] - GAP_S < time_s < extras[0][0]:
             yield heapq.heappop(extras)
-        if key not in active:
+        if key not in keys:
             yield frame
             continue
         while time_s >= due_s:
@@ -129,12 +130,12 @@ def _inject_lies(
                     _Lie(attack, target, decoders[target.spec.name], start_lie(attack, index))
                 )
         gap_s, last_s[key] = time_s - last_s[key], time_s
-        if not (lies := active[key]):
+        if not (lies := active[keys[key]]):
             yield frame
             continue
         period_s = gap_s if 0 < gap_s < GAP_S else _FASTEST_PERIOD_S
         replaced, extra, extra_times_s = _forge_frame(time_s, payload, lies, period_s, witness)
-        active[key] = [lie for lie in lies if time_s < lie.attack.end_s]
+        active[keys[key]] = [lie for lie in lies if time_s < lie.attack.end_s]
         if replaced is not None:
             yield time_s, key, replaced if replaced == payload else mended(rules, key, replaced, payload)
         for steps, extra_s in enumerate(extra_times_s, 1):

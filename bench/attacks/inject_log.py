@@ -11,6 +11,7 @@ from ...edge.detector import ignore
 from ...firmware_interface.errors import CanwardenError
 from ...firmware_interface.files import replacing
 from ...firmware_interface.logs.reader import write_log
+from ...firmware_interface.signals import carriers
 from .bus_plan import BUS_KINDS
 from .inject import AnyAttack, inject
 from .labels import labels_text
@@ -42,7 +43,7 @@ def inject_log(
     if mend and not guarded.rules:
         notice(f"{log}: no counter or checksum of a known kind was found, so --mend changes nothing")
     wanted = kinds or guarded.usual_kinds
-    keys = None if BUS_KINDS.keys() & wanted else {spec.key for spec in guarded.specs}
+    keys = None if BUS_KINDS.keys() & wanted else carriers(guarded.specs)
     victims = find_victims(log_source(log, keys, channel), guarded, wanted)
     possible = victims.possible(wanted, str(log), None if kinds else notice)
     if victims.targets:

@@ -15,6 +15,7 @@ from .replay import Played
 from .replay_drive import attack_text
 
 LATEST_S = 1.0  # a verdict that takes longer counts as lost
+STALL_S = 0.05  # the frames that then go at once can look like those of a second sender
 
 
 class Limits(NamedTuple):
@@ -88,12 +89,10 @@ def detection_checks(result: BenchResult, truths: Sequence[Truth], attacks: Sequ
             Check("attacks", False, "none was large enough to count; give a drive that moves, or another --seed")
         )
     score = score_alarm(times_s, alarm, truths)
-    return [
-        *checks,
-        Check(
-            "false alarms", not score.false_alarms, f"{score.false_alarms} in {score.clean_s:.0f} s of clean driving"
-        ),
-    ]
+    detail = f"{score.false_alarms} in {score.clean_s:.0f} s of clean driving"
+    if score.false_alarms and (lag_s := result.played.worst_lag_s) > STALL_S:
+        detail += f"; the sender stalled for {1e3 * lag_s:.0f} ms, which can raise them, so try on an idle computer"
+    return [*checks, Check("false alarms", not score.false_alarms, detail)]
 
 
 def frames_check(result: BenchResult, heard: int) -> Check:

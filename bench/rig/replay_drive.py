@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ...edge.bundle import SHIPPED_PATH, Bundle, open_bundle
-from ...edge.detector import Sinks
+from ...edge.detector import Sinks, ignore
 from ...edge.engine import Engine
 from ...firmware_interface.errors import CanwardenError
+from ...firmware_interface.signals import carriers
 from ..attacks.bus_plan import BUS_KINDS
 from ..attacks.inject import AnyAttack
 from ..attacks.labels import label_of
@@ -47,18 +48,22 @@ def kinds_to_test(bundle: Bundle, asked: Sequence[str]) -> list[str]:
     return list(asked or [*lies, *(() if guarded[-1].specs else _PLAIN_FOR_FRAMES)])
 
 
-def choose_attacks(source: Source, bundle: Bundle, kinds: Sequence[str], seed: int) -> list[AnyAttack]:
+def choose_attacks(
+    source: Source, bundle: Bundle, kinds: Sequence[str], seed: int, notice: Notice = ignore
+) -> list[AnyAttack]:
     """The kinds in turn. Lies are about the wheels if the bundle has them, else about its other signals.
 
     Attacks on one message spare the wheels' own, whose every frame is owed a verdict.
     """
     _, guarded = choose_guarded(bundle)
     check_kinds(kinds, [*guarded.possible_kinds, *BUS_KINDS])
-    wheel_keys = {spec.key for spec in guarded.specs if guarded.wheels}
+    wheel_keys = carriers(guarded.specs if guarded.wheels else ())
     victims = find_victims(source, guarded, kinds, wheel_keys.__contains__)
     first_s = victims.stretches[0][0] + LEAD_IN_S  # a set start, so that even a short drive has an attack
     if not (attacks := victims.plan(victims.possible(kinds, source.name), seed, first_s)):
         raise CanwardenError(f"{source.name} is too short for an attack; give a longer log, or more --seconds")
+    if left_out := [kind for kind in kinds if all(attack.kind != kind for attack in attacks)]:
+        notice(f"{source.name} has no room for {', '.join(left_out)}; give a longer log, or more --seconds")
     return attacks
 
 

@@ -37,8 +37,8 @@ def _rule_text(rule: MessageRule) -> str:
         parts.append(f"counter in {rule.counter.place}")
     if rule.checksum:
         parts.append(f"{rule.checksum.kind} in {rule.checksum.place}")
-    lacking = ", ".join(name for name, has in _PROTECTIONS.items() if not has(rule))
-    return f"{rule.name}: " * bool(rule.name) + ", ".join(parts) + f"; no {lacking}" * bool(lacking)
+    lacking = ", ".join(f"no {name}" for name, has in _PROTECTIONS.items() if not has(rule))
+    return f"{rule.name}: " * bool(rule.name) + ", ".join(parts) + f"; {lacking}" * bool(lacking)
 
 
 def bus_summary(config: BusConfig) -> list[Entry]:

@@ -1,4 +1,5 @@
 import csv
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -19,9 +20,10 @@ from canwarden.bench.attacks.labels import label_of, read_labels, write_labels
 from canwarden.bench.attacks.run import run_engine
 from canwarden.bench.series import read_series
 from canwarden.bench.sim.drive import DBC_PATH, simulate_drive
-from canwarden.edge.bundle import SHIPPED_PATH, open_bundle
+from canwarden.edge.bundle import SHIPPED_PATH, open_bundle, write_bundle
 from canwarden.edge.wheels.config import WheelConfig
 from canwarden.firmware_interface.dbc import load_dbc
+from canwarden.firmware_interface.frames import EXTENDED_FLAG
 from canwarden.firmware_interface.logs.reader import read_log, write_log
 from canwarden.firmware_interface.signals import SignalSpec, compile_decoder
 
@@ -235,3 +237,20 @@ def test_a_huge_lie_is_an_attack_and_never_a_sensor_fault(canwarden, log, tmp_pa
     starts = [event for event in events if event.event == "start"]
     assert [event.kind for event in starts] == ["attack"] * len(labels) and labels
     assert all(label.start_s <= event.time <= label.end_s for label, event in zip(labels, starts))
+
+
+def test_a_j1939_message_is_forged_whichever_node_sends_it(canwarden, frames, tmp_path):
+    shipped = open_bundle(SHIPPED_PATH)
+    config = WheelConfig.from_json(shipped.section("wheels"))
+    wheels = tuple(replace(spec, key=0x18FE6EFE | EXTENDED_FLAG, any_source=True) for spec in config.wheels)
+    section = replace(config, wheels=wheels, counters=(), faults=(None,) * 4, context={}).to_json()
+    bundle = write_bundle(tmp_path / "truck.bundle", {"wheels": section}, shipped.files, ()).path
+    sent = 0x08FE6E0B | EXTENDED_FLAG
+    write_log(
+        clean := tmp_path / "clean.log", [(at_s, sent, data) for at_s, key, data in frames if key == WHEELS[0].spec.key]
+    )
+    canwarden("inject", clean, "--bundle", bundle, "--kind", "offset", "--out", forged := tmp_path / "forged.log")
+    assert {key for _, key, _ in read_log(forged)} == {sent}
+    canwarden("scan", clean, "--bundle", bundle, "--fail-on-attack")
+    canwarden("scan", forged, "--bundle", bundle, "--fail-on-attack", exit_code=3)
+    assert "offset" in canwarden("evaluate", clean, "--bundle", bundle, "--kind", "offset").output
