@@ -21,7 +21,7 @@ import baseline
 import numpy as np
 from speed_logs import SEED, looped, source, whole_bus
 
-from canwarden.bench.profile.measure import Pipeline, accuracy, frozen_heap, machine
+from canwarden.bench.profile.measure import TimedEngine, accuracy, frozen_heap, machine
 from canwarden.bench.profile.timing import Process, spread, time_process, time_updates
 from canwarden.bench.profile.workload import first_seconds
 from canwarden.bench.sim.drive import DBC_PATH, SPLIT_DBC_PATH, simulate_drive
@@ -89,7 +89,7 @@ class Race:
     @contextmanager
     def sides(self):
         """For canwarden and for the baseline, a function that times the updates of some frames."""
-        ours, verdicts = Pipeline(self.bundle), []
+        ours, verdicts = TimedEngine(self.bundle), []
         with ours.file as file:
             _, update = baseline.make_update(
                 self.dbc,
@@ -178,7 +178,7 @@ class Race:
         show_ratio("first verdict from a cold start", ours.wall_s, stock.wall_s, "s", 1)
 
     def beside(self) -> None:
-        timed = Pipeline(self.bundle)
+        timed = TimedEngine(self.bundle)
         timed.time(self.wheel_frames)
         scored = accuracy(self.bundle, self.drive.wheels, timed)
         print(

@@ -25,14 +25,14 @@ SEED = 8
 OTHER_PERIODS_S = {0x200 + 7 * at: period_s for at, period_s in enumerate([0.01] * 10 + [0.02] * 10 + [0.1] * 20)}
 
 
-class Source(NamedTuple):
+class AttackedDrive(NamedTuple):
     frames: list[Frame]  # the whole bus, attacked
     keys: frozenset[int]  # what the bundle listens to
     wheel_keys: frozenset[int]
     wheels: Workload  # the wheel frames before the attacks, and the attacks
 
 
-def source(bundle: Bundle, log: Path | None, seconds: float, split: bool = False) -> Source:
+def source(bundle: Bundle, log: Path | None, seconds: float, split: bool = False) -> AttackedDrive:
     """The start of a log or of a simulated drive, under the published additive attack."""
     frames = read_log(log) if log else simulate_drive(SEED, seconds, sensors=Sensors(split=split)).frames()
     clean = first_seconds(frames, seconds)
@@ -41,7 +41,7 @@ def source(bundle: Bundle, log: Path | None, seconds: float, split: bool = False
     attacks = [attack for stretch in stretches for attack in plan_attacks(targets, ["additive"], *stretch, SEED)]
     wheel_keys = engine.detectors["wheels"].keys
     wheels = Workload([frame for frame in clean if frame[1] in wheel_keys], attacks, "wheels")
-    return Source(list(inject(clean, attacks)), engine.urgent_keys, wheel_keys, wheels)
+    return AttackedDrive(list(inject(clean, attacks)), engine.urgent_keys, wheel_keys, wheels)
 
 
 def whole_bus(frames: list[Frame]) -> list[Frame]:

@@ -39,7 +39,7 @@ LATENCY_SHARE = 0.95
 FEWEST_FRAMES = 5  # for a rate to mean something
 
 
-class Finding(NamedTuple):
+class CheckResult(NamedTuple):
     check: str
     result: str  # ok, FAIL, or skip where there was nothing to check
     text: str
@@ -276,13 +276,13 @@ class Doctor:
             raise CanwardenError(f"{MONITOR_UNIT} is {status.strip()}; see why with: journalctl -u canwarden")
         return f"{MONITOR_UNIT} is active"
 
-    def findings(self) -> Iterator[Finding]:
+    def findings(self) -> Iterator[CheckResult]:
         """In order. After a fault on the way from the driver to the frames, the rest of that way is skipped."""
         bus = {"driver": self.driver, "link": self.link_is_up, "bitrate": self.bitrate}
         bus |= {"listen-only": self.listen_only, "frames": self.frames_arrive, "bundle": self.frames_fit}
         failed = ""
         for name, check in bus.items():
-            finding = Finding(name, "skip", f"mend the {failed} first") if failed else _try(name, check)
+            finding = CheckResult(name, "skip", f"mend the {failed} first") if failed else _try(name, check)
             failed = name if finding.result == "FAIL" else failed
             yield finding
         for name, check in {"self-check": self.model, "latency": self.latency, "service": self.service}.items():
@@ -309,16 +309,16 @@ def _period_s(bundle: Bundle, detector: str, key: int) -> float | None:
     return next((rate["period_s"] for rate in section.get("rates", ()) if rate["key"] == key), section.get("period_s"))
 
 
-def _try(name: str, check: Callable[[], str]) -> Finding:
+def _try(name: str, check: Callable[[], str]) -> CheckResult:
     try:
-        return Finding(name, "ok", check())
+        return CheckResult(name, "ok", check())
     except _Skip as reason:
-        return Finding(name, "skip", str(reason))
+        return CheckResult(name, "skip", str(reason))
     except CanwardenError as error:
-        return Finding(name, "FAIL", str(error))
+        return CheckResult(name, "FAIL", str(error))
 
 
-def conclusion(findings: list[Finding]) -> str:
+def conclusion(findings: list[CheckResult]) -> str:
     for finding in findings:
         if finding.result == "FAIL":
             return f"The first thing to mend is the {finding.check} check, above. Then run canwarden doctor again."

@@ -110,23 +110,23 @@ def speed_ratio(updates: Updates, kph: np.ndarray, min_seconds: float = MIN_SECO
     return ratio if np.median(abs(ratios / ratio - 1)) < 0.04 else None
 
 
-class Line(NamedTuple):
+class SpeedFit(NamedTuple):
     """km/h = gain * (what the wheels read - zero)"""
 
     gain: float
     zero: float = 0.0
 
 
-def speed_line(updates: Updates, kph: np.ndarray, max_bias_kph: float = MAX_BIAS_KPH) -> Line | None:
+def speed_line(updates: Updates, kph: np.ndarray, max_bias_kph: float = MAX_BIAS_KPH) -> SpeedFit | None:
     """How `kph` follows from the wheels, if it does. It goes through zero unless it misses by `max_bias_kph`."""
     rows = kph > 3
     if updates.seconds(rows) >= MIN_SECONDS and kph[rows].std() > 3:
         gain, bias, kept = robust_line(updates.speed_kph[rows], kph[rows])
         errors = (kph - gain * updates.speed_kph - bias)[rows][kept]
         if gain > 0 and abs(bias) >= max_bias_kph and errors.std() < 0.15 * kph[rows].std():
-            return Line(gain, -bias / gain)
+            return SpeedFit(gain, -bias / gain)
     ratio = speed_ratio(updates, kph, min_seconds=2)
-    return Line(ratio) if ratio else None
+    return SpeedFit(ratio) if ratio else None
 
 
 def aligned(

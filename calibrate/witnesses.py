@@ -14,7 +14,17 @@ from ..firmware_interface.units import LINEAR_KPH, unit_name
 from ..firmware_interface.wheel_names import Wheels
 from .geometry import fit_stagger
 from .recording import Recording
-from .reference import MAX_BIAS_KPH, MIN_SECONDS, OBD, Line, aligned, file_kph, obd_kph, read_reference_csv, speed_line
+from .reference import (
+    MAX_BIAS_KPH,
+    MIN_SECONDS,
+    OBD,
+    SpeedFit,
+    aligned,
+    file_kph,
+    obd_kph,
+    read_reference_csv,
+    speed_line,
+)
 from .updates import Updates, sampled, signal_values, wheel_updates
 
 TOP_SPEED = "--top-speed"
@@ -66,8 +76,8 @@ class Witnesses:
         reference: Reference | None,
         top_speed_kph: float | None,
     ) -> None:
-        self.outside: dict[str, Line] = {}
-        self.own: dict[str, Line] = {}
+        self.outside: dict[str, SpeedFit] = {}
+        self.own: dict[str, SpeedFit] = {}
         self.reference_kph: np.ndarray | None = None
         self.lag_s = 0.0
         self._driving: dict[str, np.ndarray] = {}
@@ -85,9 +95,9 @@ class Witnesses:
         if top_speed_kph and not self.outside:
             zero = next((line.zero for line in self.own.values()), 0.0)
             if (top := top_speed(recording, wheels)) > zero:
-                self.outside[TOP_SPEED] = Line(top_speed_kph / (top - zero), zero)
+                self.outside[TOP_SPEED] = SpeedFit(top_speed_kph / (top - zero), zero)
 
-    def _line(self, kph: np.ndarray) -> Line | None:
+    def _line(self, kph: np.ndarray) -> SpeedFit | None:
         return speed_line(self._updates, kph, np.inf if self._zero_is_seen else MAX_BIAS_KPH)
 
     def _hear_reference(self, reference: Reference, recording: Recording, dbc: Dbc) -> None:

@@ -35,7 +35,7 @@ BUS_ATTACKS_S = 8.0  # the end of the drive is kept for them
 RESET_REQUEST = Sample(0x7E0, bytes.fromhex("0211010000000000"))  # UDS: the engine's control unit is to restart
 
 
-class Outcome(NamedTuple):
+class AttackResult(NamedTuple):
     attack: AnyAttack
     delay_ms: float | None  # None if it raised no alarm
     forged: str
@@ -46,7 +46,7 @@ class Outcome(NamedTuple):
 class Demo:
     folder: Path
     start_s: float
-    outcomes: list[Outcome]
+    outcomes: list[AttackResult]
     false_alarms: int
     speed_share: float  # of the attacked updates that have a recovered speed
     recovered_error_kph: float  # RMS from the true speed, under attack
@@ -75,7 +75,7 @@ class Demo:
             yield f"No speed could be trusted in {1 - self.speed_share:.1%} of the attacked updates."
         yield f"Wrote {', '.join([BUNDLE, *FILES])} in {self.folder}."
         yield f"Next: open {shlex.quote(str(self.folder / FILES[-1]))} in a browser. Then, for your own car:"
-        yield "  canwarden init CLEAN.log --top-speed KPH --out car.bundle    # or --dbc YOUR.dbc, in place of the speed"
+        yield "  canwarden init CLEAN.log --top-speed KPH --out car.bundle    # or --dbc YOUR.dbc for --top-speed"
         yield "  canwarden scan YOUR.log --bundle car.bundle --report report.html"
 
 
@@ -83,12 +83,12 @@ def _wheel_names(wheels: Sequence[int | None]) -> str:
     return " ".join(name.upper() for wheel, name in enumerate(WHEELS) if wheel in wheels) or "none"
 
 
-def _bus_outcome(attack: BusAttack, alarms: Sequence[Event]) -> Outcome:
+def _bus_outcome(attack: BusAttack, alarms: Sequence[Event]) -> AttackResult:
     forged = f"id {label_of(attack).ids[0]}"
     for alarm in alarms:
         if attack.start_s <= alarm.time <= attack.end_s:
-            return Outcome(attack, 1000 * (alarm.time - attack.start_s), forged, f"id {alarm.ids[0]}")
-    return Outcome(attack, None, forged, "none")
+            return AttackResult(attack, 1000 * (alarm.time - attack.start_s), forged, f"id {alarm.ids[0]}")
+    return AttackResult(attack, None, forged, "none")
 
 
 def _score(folder: Path, drive: Drive, attacks: Sequence[Attack], bus_attacks: Sequence[BusAttack]) -> Demo:
@@ -102,7 +102,7 @@ def _score(folder: Path, drive: Drive, attacks: Sequence[Attack], bus_attacks: S
     times_s, alarm, masks, speed_kph = rows[:, 0], rows[:, 1] > 0, rows[:, 2].astype(int), rows[:, 3]
     truths = [Truth(label_of(attack)) for attack in attacks]
     outcomes = [
-        Outcome(
+        AttackResult(
             attack,
             score_alarm(times_s, alarm, [truth]).mean_delay_ms,
             _wheel_names([target.wheel for target in attack.targets]),

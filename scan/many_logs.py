@@ -30,7 +30,7 @@ class Job(NamedTuple):
     named: bool  # on the command line, and not just found in a folder
 
 
-class Outcome(NamedTuple):
+class JobResult(NamedTuple):
     log: Path
     notices: list[str]
     summary: Summary | None = None
@@ -74,22 +74,22 @@ def plan_jobs(paths: Sequence[Path], bundle: Bundle, folders: OutputPaths) -> li
     return jobs
 
 
-def _run(bundle: Bundle, options: dict[str, Any], job: Job) -> Outcome:
+def _run(bundle: Bundle, options: dict[str, Any], job: Job) -> JobResult:
     notices: list[str] = []
     try:
         for output in job.outputs.values():
             output.parent.mkdir(parents=True, exist_ok=True)
         summary = scan_log(job.log, bundle, job.outputs, notice=notices.append, **options)
     except CanwardenError as error:
-        return Outcome(job.log, notices, error=None if isinstance(error, NotALog) and not job.named else str(error))
+        return JobResult(job.log, notices, error=None if isinstance(error, NotALog) and not job.named else str(error))
     except SystemExit:
         if multiprocessing.parent_process():  # told to stop; its pool would catch this and hand it the next log
             os._exit(1)
         raise
-    return Outcome(job.log, notices, summary)
+    return JobResult(job.log, notices, summary)
 
 
-def scan_all(jobs: Sequence[Job], bundle: Bundle, **options: Any) -> Iterator[Outcome]:
+def scan_all(jobs: Sequence[Job], bundle: Bundle, **options: Any) -> Iterator[JobResult]:
     """The outcome of each job, in order. One bad log does not stop the others. The options are `scan_log`'s."""
     Engine(bundle, Sinks(), options.get("interpreter"))  # a bad bundle is one error, and not one for each log
     yield from on_all_cores(partial(_run, bundle, options), jobs)

@@ -10,26 +10,26 @@ from ...firmware_interface.frames import EXTENDED_FLAG
 from .bus_attacks import BusAttack, random_key
 from .lies import Target
 from .mend import Rules
-from .plan import Recipe
+from .plan import AttackRanges
 from .traffic import Sample, Traffic
 
 _LENGTHS_S = (1.2, 2.5)
-_ONE_FRAME = Recipe((0.5, 0.5), (1, 1))
+_ONE_FRAME = AttackRanges((0.5, 0.5), (1, 1))
 # Sizes are frames a second, but seconds for bus-replay and km/h for dashboard-speed.
 BUS_KINDS = {
-    "flood": Recipe(_LENGTHS_S, (1000, 3000)),
-    "random-ids": Recipe(_LENGTHS_S, (50, 1000)),
-    "random-data": Recipe(_LENGTHS_S, (50, 300)),
-    "unknown-id": Recipe(_LENGTHS_S, (20, 100)),
-    "added-frames": Recipe(_LENGTHS_S),
-    "bus-replay": Recipe(_LENGTHS_S, (2, 2)),
-    "wrong-length": Recipe(_LENGTHS_S),
-    "standing-counter": Recipe(_LENGTHS_S),
-    "wrong-checksum": Recipe(_LENGTHS_S),
-    "silence": Recipe(_LENGTHS_S),
+    "flood": AttackRanges(_LENGTHS_S, (1000, 3000)),
+    "random-ids": AttackRanges(_LENGTHS_S, (50, 1000)),
+    "random-data": AttackRanges(_LENGTHS_S, (50, 300)),
+    "unknown-id": AttackRanges(_LENGTHS_S, (20, 100)),
+    "added-frames": AttackRanges(_LENGTHS_S),
+    "bus-replay": AttackRanges(_LENGTHS_S, (2, 2)),
+    "wrong-length": AttackRanges(_LENGTHS_S),
+    "standing-counter": AttackRanges(_LENGTHS_S),
+    "wrong-checksum": AttackRanges(_LENGTHS_S),
+    "silence": AttackRanges(_LENGTHS_S),
     "diagnostics": _ONE_FRAME,
     "address-claim": _ONE_FRAME,
-    "dashboard-speed": Recipe(_LENGTHS_S, (20, 60)),
+    "dashboard-speed": AttackRanges(_LENGTHS_S, (20, 60)),
 }
 # What the log must hold for a kind, if more than a message at a steady rate.
 _NEEDS = {

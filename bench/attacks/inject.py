@@ -18,7 +18,7 @@ from .lies import Attack, Forge, Target, signal_target, start_lie, wheel_targets
 from .mend import Rules, mended
 from .plan import PAPER_KINDS, SIGNAL_KINDS, WHEEL_KINDS, plan_attacks
 
-__all__ = ["PAPER_KINDS", "SIGNAL_KINDS", "WHEEL_KINDS", "Attack", "Survey", "Target"]
+__all__ = ["PAPER_KINDS", "SIGNAL_KINDS", "WHEEL_KINDS", "Attack", "LogSurvey", "Target"]
 __all__ += ["inject", "plan_attacks", "signal_target", "survey", "wheel_targets"]
 
 FLOOD_FRAMES = 4  # after each true frame
@@ -30,12 +30,12 @@ AnyAttack = Attack | BusAttack
 Witness = Callable[[float, Attack, Target, float, float | None], object]
 
 
-class Survey(NamedTuple):
+class LogSurvey(NamedTuple):
     stretches: list[tuple[float, float]]  # (begin_s, end_s) of unbroken driving, in rising order
     seen: dict[str, tuple[float, float]]  # each signal's least and greatest value; absent if it never came
 
 
-def survey(frames: Iterable[Frame], specs: Sequence[SignalSpec]) -> Survey:
+def survey(frames: Iterable[Frame], specs: Sequence[SignalSpec]) -> LogSurvey:
     """What planning needs to know of a log. Times that come a second time cannot be labelled, so are left out."""
     readers: dict[int, list[tuple[SignalSpec, Callable, set[int]]]] = {}
     for spec in specs:
@@ -59,7 +59,7 @@ def survey(frames: Iterable[Frame], specs: Sequence[SignalSpec]) -> Survey:
         if raws:
             low, high = sorted(raw * spec.scale + spec.offset for raw in (min(raws), max(raws)))
             seen[spec.name] = (low, high)
-    return Survey([(begin_s, end_s) for begin_s, end_s in stretches], seen)
+    return LogSurvey([(begin_s, end_s) for begin_s, end_s in stretches], seen)
 
 
 class _Lie(NamedTuple):

@@ -14,7 +14,7 @@ PAPER_RATE_HZ = 0.1  # read as per wheel; the paper does not say
 LEAST_SHARE = 0.1  # of a signal's seen range: the smallest lie that is planned
 
 
-class Recipe(NamedTuple):
+class AttackRanges(NamedTuple):
     lengths_s: tuple[float, float]
     sizes: tuple[float, float] = (0, 0)
     counts: tuple[int, int] = (1, 1)  # signals forged at once
@@ -22,40 +22,40 @@ class Recipe(NamedTuple):
 
 PAPER_KINDS = ("additive", "random", "drift")
 WHEEL_KINDS = {
-    **dict.fromkeys(PAPER_KINDS, Recipe((PAPER_LENGTH_S, PAPER_LENGTH_S))),
-    "offset": Recipe((0.5, 3), (4, 15), (1, 3)),
-    "majority": Recipe((0.3, 2), (4, 15), (2, 3)),
-    "held": Recipe((5, 10), (4, 15), (1, 3)),
-    "small": Recipe((1, 2), (2, 3), (1, 2)),
-    "zero": Recipe((0.5, 3), counts=(1, 3)),
-    "freeze": Recipe((2, 5), counts=(1, 3)),
-    "gain": Recipe((1, 4), (0.1, 0.25), (1, 3)),
-    "creep": Recipe((6, 10), (0.8, 1.5)),
-    "replay": Recipe((2, 5), (3, 15), (1, 3)),
-    "all-four": Recipe((1, 3), (5, 15), (4, 4)),
+    **dict.fromkeys(PAPER_KINDS, AttackRanges((PAPER_LENGTH_S, PAPER_LENGTH_S))),
+    "offset": AttackRanges((0.5, 3), (4, 15), (1, 3)),
+    "majority": AttackRanges((0.3, 2), (4, 15), (2, 3)),
+    "held": AttackRanges((5, 10), (4, 15), (1, 3)),
+    "small": AttackRanges((1, 2), (2, 3), (1, 2)),
+    "zero": AttackRanges((0.5, 3), counts=(1, 3)),
+    "freeze": AttackRanges((2, 5), counts=(1, 3)),
+    "gain": AttackRanges((1, 4), (0.1, 0.25), (1, 3)),
+    "creep": AttackRanges((6, 10), (0.8, 1.5)),
+    "replay": AttackRanges((2, 5), (3, 15), (1, 3)),
+    "all-four": AttackRanges((1, 3), (5, 15), (4, 4)),
 }
 # Sizes are shares of the range seen in the log, but seconds for playback.
 SIGNAL_KINDS = {
-    "full-noise": Recipe((1, 1)),
-    "noise": Recipe((1, 4)),
-    "plateau": Recipe((1, 4), (0, 1)),
-    "drift": Recipe((1, 4), (LEAST_SHARE, 0.5)),
-    "playback": Recipe((1, 4), (10, 120)),
-    "suppress": Recipe((1, 4)),
-    "flooding": Recipe((1, 4), (0, 1)),
-    "offset": Recipe((1, 4), (LEAST_SHARE, 0.5)),
-    "wave": Recipe((1, 4), (LEAST_SHARE, 0.5)),
+    "full-noise": AttackRanges((1, 1)),
+    "noise": AttackRanges((1, 4)),
+    "plateau": AttackRanges((1, 4), (0, 1)),
+    "drift": AttackRanges((1, 4), (LEAST_SHARE, 0.5)),
+    "playback": AttackRanges((1, 4), (10, 120)),
+    "suppress": AttackRanges((1, 4)),
+    "flooding": AttackRanges((1, 4), (0, 1)),
+    "offset": AttackRanges((1, 4), (LEAST_SHARE, 0.5)),
+    "wave": AttackRanges((1, 4), (LEAST_SHARE, 0.5)),
 }
 
 
-def recipe_for(kind: str, targets: Sequence[Target]) -> Recipe:
+def recipe_for(kind: str, targets: Sequence[Target]) -> AttackRanges:
     recipes = SIGNAL_KINDS if targets[0].wheel is None else SIGNAL_KINDS | WHEEL_KINDS
     if kind not in recipes:
         raise CanwardenError(f"--kind {kind}: no such attack on these signals; choose from {', '.join(recipes)}")
     return recipes[kind]
 
 
-def _sizes(kind: str, recipe: Recipe, targets: Sequence[Target], rng: random.Random) -> tuple[float, ...]:
+def _sizes(kind: str, recipe: AttackRanges, targets: Sequence[Target], rng: random.Random) -> tuple[float, ...]:
     drawn, sign = rng.uniform(*recipe.sizes), rng.choice((-1, 1))
 
     def size(target: Target) -> float:
@@ -100,7 +100,7 @@ def draw_attack(
 
 
 def take_turns(
-    recipes: Sequence[tuple[str, Recipe]],
+    recipes: Sequence[tuple[str, AttackRanges]],
     begin_s: float,
     end_s: float,
     rng: random.Random,

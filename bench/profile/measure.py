@@ -43,7 +43,7 @@ class Profile(NamedTuple):
     updates_us: dict[str, np.ndarray]  # by mode
 
 
-class Pipeline:
+class TimedEngine:
     """The engine, writing CSV lines and events as a monitor does, but to the null device."""
 
     def __init__(self, bundle: Bundle, interpreter: str | None = None, stages: StageClock | None = None) -> None:
@@ -123,7 +123,7 @@ def machine(interpreter: str | None = None) -> dict[str, Any]:
     }
 
 
-def accuracy(bundle: Bundle, workload: Workload, timed: Pipeline, interpreter: str | None = None) -> dict[str, Any]:
+def accuracy(bundle: Bundle, workload: Workload, timed: TimedEngine, interpreter: str | None = None) -> dict[str, Any]:
     """Scores the verdicts that `timed` gave. A second pass only supplies the truth about each forged frame."""
     run, truths = run_attacked(bundle, workload.frames, workload.attacks, interpreter=interpreter, scores=True)
     run = replace(run, masks=np.asarray(timed.masks, int), alarm=np.asarray(timed.alarms) > 0, events=timed.events)
@@ -183,7 +183,7 @@ def profile(
     updates_us = {}
     with tqdm(total=5, desc="profile", leave=False, disable=None) as bar:
         for mode, frames in {"hot": forged, "paced": first_seconds(forged, paced_seconds)}.items():
-            bare, stages = Pipeline(bundle, interpreter), StageClock()
+            bare, stages = TimedEngine(bundle, interpreter), StageClock()
             timing = bare.time(frames, paced=mode == "paced")
             if not len(timing.update_us):
                 raise CanwardenError(
@@ -191,7 +191,7 @@ def profile(
                     "or more --seconds and --paced-seconds"
                 )
             bar.update()
-            Pipeline(bundle, interpreter, stages).time(frames, paced=mode == "paced")
+            TimedEngine(bundle, interpreter, stages).time(frames, paced=mode == "paced")
             bar.update()
             record[mode], updates_us[mode] = _mode_record(timing, stages, budget_us), timing.update_us
             if mode == "hot":

@@ -45,7 +45,7 @@ def read_scopes(folder: Path) -> dict[str, Scope]:
     return {scope.digest: scope for scope in scopes if scope}
 
 
-class Finding(NamedTuple):
+class ListedEpisode(NamedTuple):
     trip: int
     episode: TripEpisode
 

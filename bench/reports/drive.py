@@ -14,7 +14,7 @@ import numpy as np
 from ...edge.detector import Row
 from ...edge.events import Event
 from .findings import EPISODES_LISTED, Findings, Gap, suspects
-from .page import Banner, Figures, Jump, Section, Table, Tag, plot_html, plot_text, write_page
+from .page import Banner, KeyFigures, Section, Table, Tag, ZoomCell, plot_html, plot_text, write_page
 from .quality import Quality
 from .thinning import AXIS, SPEED, UNTRUSTED, Thinned, overview
 from .wording import count_text, duration_text, names_text, watched_text
@@ -129,9 +129,9 @@ class DriveReport:
         if self.findings.states:
             yield self._data_quality()
 
-    def _figures(self) -> Figures:
+    def _figures(self) -> KeyFigures:
         findings = self.findings
-        return Figures(
+        return KeyFigures(
             {
                 "Alarms": count_tag(findings.episodes["attack"], "attack"),
                 "Faults": count_tag(findings.episodes["fault"], "fault"),
@@ -189,7 +189,7 @@ class DriveReport:
     def _events(self) -> Table:
         rows = [
             (
-                Jump(f"{span.start_s:.2f} s", span.start_s, span.end_s),
+                ZoomCell(f"{span.start_s:.2f} s", span.start_s, span.end_s),
                 duration_text(span.end_s - span.start_s) if span.end else "to the end",
                 Tag(span.start.kind, span.start.kind),
                 names_text(span.start.signals, (span.end or span.start).signals),
@@ -210,7 +210,7 @@ class DriveReport:
 
     def _gaps(self, gaps: Sequence[Gap]) -> Table:
         rows = [
-            (Jump(f"{gap.start_s:.2f} s", gap.start_s, gap.end_s), duration_text(gap.length_s), gap.cause)
+            (ZoomCell(f"{gap.start_s:.2f} s", gap.start_s, gap.end_s), duration_text(gap.length_s), gap.cause)
             for gap in gaps
         ]
         note = "An attack in these spans may have gone unseen."
@@ -224,7 +224,7 @@ class DriveReport:
             losses = "unknown: the timestamps are too few or too uneven"
         else:
             losses = f"about {lost:,} ({lost / (lost + quality.updates):.2%}), judged by the timing" if lost else "0"
-        steps = [Jump(f"{size_s:+,.1f} s", axis_s, axis_s) for axis_s, size_s in timeline.steps]
+        steps = [ZoomCell(f"{size_s:+,.1f} s", axis_s, axis_s) for axis_s, size_s in timeline.steps]
         states = self.findings.states.most_common()
         rows = [
             ("Updates of the four wheels", f"{quality.updates:,}"),

@@ -13,7 +13,7 @@ from ...edge.scope import Scope
 from ...edge.trips import read_trip, trip_folders
 from ...firmware_interface.errors import CanwardenError
 from ..cores import on_all_cores
-from .board import Finding, Totals, holds_trips, is_trip, read_scopes, trips_folder
+from .board import ListedEpisode, Totals, holds_trips, is_trip, read_scopes, trips_folder
 from .drive import count_tag
 from .page import Section, Table, Tag, write_page
 from .scope_table import DIGEST_SHOWN, scope_table
@@ -39,7 +39,7 @@ MEANINGS = {
 class Vehicle:
     folder: Path
     name: str
-    latest: dict[str, deque[Finding]]  # by table
+    latest: dict[str, deque[ListedEpisode]]  # by table
     totals: Totals = field(default_factory=Totals)
     bundle: str | None = None
     last_seen_s: float | None = None
@@ -82,7 +82,7 @@ def _read_vehicle(listed: int, folder: Path) -> Vehicle:
         vehicle.name, vehicle.bundle = trip.vehicle or vehicle.name, trip.bundle or vehicle.bundle
         vehicle.last_seen_s = trip.last_seen_s or vehicle.last_seen_s
         for episode in trip.episodes:
-            vehicle.latest[TABLE_OF_KIND.get(episode.kind, INTERRUPTIONS)].append(Finding(number, episode))
+            vehicle.latest[TABLE_OF_KIND.get(episode.kind, INTERRUPTIONS)].append(ListedEpisode(number, episode))
     return vehicle
 
 

@@ -34,7 +34,7 @@ class Hyperlink(NamedTuple):
     path: str
 
 
-class Jump(NamedTuple):
+class ZoomCell(NamedTuple):
     """A table cell that makes a click on its row zoom the page's drive plot to a span of the time axis."""
 
     text: str
@@ -61,7 +61,7 @@ def _cell(value: object) -> str:
             return ""
         case Hyperlink(text, path):
             return f'<a href="{quote(path, errors="surrogateescape")}">{escape(text)}</a>'
-        case Jump(text, start_s, end_s):
+        case ZoomCell(text, start_s, end_s):
             return f'<button data-start="{start_s:.6f}" data-end="{end_s:.6f}">{escape(text)}</button>'
         case Tag(text, style):
             return f'<span class="tag {escape(style)}">{escape(text)}</span>'
@@ -117,7 +117,7 @@ class Text:
 
 
 @dataclass(frozen=True)
-class Figures:
+class KeyFigures:
     """The few numbers that a reader wants first, by label."""
 
     values: Mapping[str, object]

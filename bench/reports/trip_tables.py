@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime, timezone
 from pathlib import Path
 
-from .board import Finding, Totals
+from .board import ListedEpisode, Totals
 from .drive import MEANINGS, check_text, count_tag, result_banner
-from .page import Figures, Hyperlink, Section, Table, Tag, Text
+from .page import Hyperlink, KeyFigures, Section, Table, Tag, Text
 from .wording import duration_text, names_text
 
 # The kinds of episode in each table. Any other is an interruption.
@@ -32,7 +32,7 @@ def clock_text(time_s: float | None) -> str:
 def opening(totals: Totals, all_watched: bool, **more: object) -> Iterator[Section]:
     health = totals.health
     yield result_banner(totals.alarms, totals.faults, {"all": health["watched_s"]}, health["seconds"], all_watched)
-    yield Figures(
+    yield KeyFigures(
         more
         | {
             "Alarms": count_tag(totals.alarms, "attack"),
@@ -57,7 +57,7 @@ def _clip(clip: Path | None, page: Path) -> object:
 
 
 def episode_table(
-    title: str, findings: Sequence[Finding], page: Path, more: str = "", vehicles: Sequence[str] = ()
+    title: str, findings: Sequence[ListedEpisode], page: Path, more: str = "", vehicles: Sequence[str] = ()
 ) -> Table:
     """Alarms link to their clips. `vehicles` gives each finding's, and `more` says what is left out."""
     alarms = title == TABLE_OF_KIND["attack"]

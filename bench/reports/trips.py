@@ -7,7 +7,7 @@ from pathlib import Path
 from ...edge.detector import Row
 from ...edge.scope import Scope
 from ...edge.trips import NUMBER, Trip, event_of, read_trips
-from .board import Finding, Totals, is_trip, read_notes, read_scopes
+from .board import ListedEpisode, Totals, is_trip, read_notes, read_scopes
 from .drive import DriveReport, count_tag
 from .page import Section, Table, Text, write_page
 from .rows import read_rows, redraw
@@ -85,7 +85,7 @@ class BoardReport:
 
     def _episodes(self, title: str, page: Path) -> Table:
         found = [
-            Finding(trip.number, episode)
+            ListedEpisode(trip.number, episode)
             for trip in self.trips
             for episode in trip.episodes
             if TABLE_OF_KIND.get(episode.kind, INTERRUPTIONS) == title

@@ -19,7 +19,7 @@ RIVAL_RULE = (
 )
 
 
-class Curves(NamedTuple):
+class ScoreCurves(NamedTuple):
     roc_area: float
     pr_area: float
     false_rates: np.ndarray  # thinned, for a plot
@@ -27,7 +27,7 @@ class Curves(NamedTuple):
     precisions: np.ndarray
 
 
-def curves(scores: np.ndarray, attacked: np.ndarray) -> Curves | None:
+def curves(scores: np.ndarray, attacked: np.ndarray) -> ScoreCurves | None:
     """None unless there are both attacked and clean steps. Equal scores share one threshold."""
     if attacked.all() or not attacked.any():
         return None
@@ -37,7 +37,7 @@ def curves(scores: np.ndarray, attacked: np.ndarray) -> Curves | None:
     precisions = np.append(1, hits / raised)
     roc_area = np.diff(false_rates) @ (recalls[1:] + recalls[:-1]) / 2
     kept = np.unique(np.searchsorted(recalls + false_rates, np.linspace(0, 2, CURVE_POINTS)))
-    return Curves(
+    return ScoreCurves(
         float(roc_area), float(np.diff(recalls) @ precisions[1:]), false_rates[kept], recalls[kept], precisions[kept]
     )
 

@@ -21,7 +21,7 @@ from ..attacks.victims import Guarded, Victims, find_victims, guarded_by
 from ..cores import on_all_cores
 from .baseline import PlainRule, plain_rule
 from .curves import CURVES_RULE
-from .findings import CLEAN, Evaluation, Findings
+from .findings import CLEAN, DetectorResults, Evaluation
 from .score import RULE, detector_steps, injected_rule, score, score_alarm, scored_steps, within
 
 # Driving for each kind, at about 12 attacks a minute. Those on whole frames depend little on how the car is driven.
@@ -50,9 +50,11 @@ def first_step_s(run: Run, detector: str, source: Source) -> float:
     return float(times_s[0])
 
 
-def findings_of(run: Run, detector: str, kind: str, truths: Sequence[Truth], rule: PlainRule, **how: Any) -> Findings:
+def findings_of(
+    run: Run, detector: str, kind: str, truths: Sequence[Truth], rule: PlainRule, **how: Any
+) -> DetectorResults:
     """A detector and its plain rule on the same steps of one run. `how` is for `score`."""
-    findings = Findings(gives_speed=bool(rule.guarded.wheels), plain_rule=rule.text)
+    findings = DetectorResults(gives_speed=bool(rule.guarded.wheels), plain_rule=rule.text)
     findings.scores[kind] = score(run, truths, detector, **how)
     times_s, _, values = detector_steps(run, detector, truths)
     kept = scored_steps(times_s, how.get("from_s", -math.inf), how.get("without", ()))
@@ -75,7 +77,7 @@ class _Trial(NamedTuple):
     added: bool
     interpreter: str | None
 
-    def run(self, plan: tuple[str, str]) -> Findings:
+    def run(self, plan: tuple[str, str]) -> DetectorResults:
         kind, seed = plan
         attacks = self.victims.plan([kind], seed, added=self.added)
         run, truths = run_attacked(

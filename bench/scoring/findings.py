@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ...edge.events import Event
-from .curves import Curves, curves
+from .curves import ScoreCurves, curves
 from .totals import Score
 
 CLEAN, ALL = "clean", "all"
@@ -14,7 +14,7 @@ Ranked = tuple[np.ndarray, np.ndarray]  # the raw score at each scored step, and
 
 
 @dataclass
-class Findings:
+class DetectorResults:
     """One detector's results, by kind of attack."""
 
     gives_speed: bool = False
@@ -25,7 +25,7 @@ class Findings:
     false_alarms: list[tuple[str, Event]] = field(default_factory=list)  # on unforged driving, with the driving's name
     threshold: float | None = None  # of another detector
 
-    def add(self, other: "Findings") -> None:
+    def add(self, other: "DetectorResults") -> None:
         self.gives_speed, self.plain_rule = other.gives_speed, other.plain_rule or self.plain_rule
         for ours, theirs in ((self.scores, other.scores), (self.plain_scores, other.plain_scores)):
             for kind, score in theirs.items():
@@ -34,7 +34,7 @@ class Findings:
             self.ranked[kind] += parts
         self.false_alarms += other.false_alarms
 
-    def curves(self) -> dict[str, Curves]:
+    def curves(self) -> dict[str, ScoreCurves]:
         found = {kind: curves(*map(np.concatenate, zip(*parts))) for kind, parts in self.ranked.items()}
         return {kind: each for kind, each in found.items() if each}
 
@@ -43,7 +43,7 @@ class Findings:
 class Evaluation:
     driving: str
     rules: list[str] = field(default_factory=list)
-    detectors: dict[str, Findings] = field(default_factory=lambda: defaultdict(Findings))
+    detectors: dict[str, DetectorResults] = field(default_factory=lambda: defaultdict(DetectorResults))
     notes: list[str] = field(default_factory=list)  # what was left out, and why
 
     def note(self, text: str) -> None:

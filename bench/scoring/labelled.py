@@ -17,7 +17,7 @@ from ..attacks.victims import Guarded, guarded_by
 from .baseline import IsClean, plain_rule
 from .curves import CURVES_RULE, RIVAL_RULE, on_steps, read_scores
 from .evaluate import findings_of, first_step_s
-from .findings import ALL, Evaluation, Findings
+from .findings import ALL, DetectorResults, Evaluation
 from .score import RULE, TAIL_S, detector_steps, score_alarm, scored_steps, within
 
 _THRESHOLD_RULE = (
@@ -28,7 +28,7 @@ _THRESHOLD_RULE = (
 
 def _rival(
     path: Path, threshold: float | None, steps_s: np.ndarray, our_alarm: np.ndarray, labels: Sequence[Label]
-) -> Findings:
+) -> DetectorResults:
     series = read_scores(path)
     if not ((series[0] >= steps_s[0]) & (series[0] <= steps_s[-1])).any():
         raise CanwardenError(
@@ -40,7 +40,7 @@ def _rival(
         if not clean.any():
             raise CanwardenError(f"{path}: the log has no clean step to set its threshold on; give --threshold")
         threshold = float(np.sort(values[clean])[::-1][min(our_alarm[clean].sum(), clean.sum() - 1)])
-    findings = Findings(threshold=threshold)
+    findings = DetectorResults(threshold=threshold)
     for kind, (own, others) in _by_kind(labels).items():
         kept = scored_steps(steps_s, without=others)
         findings.scores[kind] = score_alarm(steps_s, values > threshold, list(map(Truth, own)), kept=kept)

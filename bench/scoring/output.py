@@ -10,9 +10,9 @@ import numpy as np
 from ...edge.wheels.config import CLASS_MASKS, WHEELS
 from ...firmware_interface.errors import printable
 from ..reports.page import Banner, Lines, Section, Table, Text, write_page
-from .columns import MEANINGS, OF_ALARMS, OF_SPEED, Column
-from .curves import Curves
-from .findings import ALL, CLEAN, Evaluation, Findings
+from .columns import MEANINGS, OF_ALARMS, OF_SPEED, Metric
+from .curves import ScoreCurves
+from .findings import ALL, CLEAN, DetectorResults, Evaluation
 
 LISTED_FALSE_ALARMS = 10
 WIDTH = 110
@@ -20,7 +20,7 @@ CLASS_NAMES = ["+".join(name for bit, name in enumerate(WHEELS) if mask >> bit &
 Figures = dict[str, dict[str, Any]]  # by kind
 
 
-def _figures(findings: Findings, curves: Mapping[str, Curves]) -> Figures:
+def _figures(findings: DetectorResults, curves: Mapping[str, ScoreCurves]) -> Figures:
     figures = {}
     for kind, score in findings.scores.items():
         areas = {name: getattr(curves.get(kind), name, None) for name in ("roc_area", "pr_area")}
@@ -28,11 +28,11 @@ def _figures(findings: Findings, curves: Mapping[str, Curves]) -> Figures:
     return figures
 
 
-def _plain_figures(findings: Findings) -> Figures:
+def _plain_figures(findings: DetectorResults) -> Figures:
     return {kind: score.figures(wheels=False) for kind, score in findings.plain_scores.items()}
 
 
-def _confusion(findings: Findings) -> np.ndarray:
+def _confusion(findings: DetectorResults) -> np.ndarray:
     kinds = [ALL] if ALL in findings.scores else [kind for kind in findings.scores if kind != CLEAN]
     return sum((findings.scores[kind].confusion for kind in kinds), np.zeros((16, 16), int))
 
@@ -58,7 +58,7 @@ def to_json(evaluation: Evaluation) -> dict[str, Any]:
     }
 
 
-def _table(title: str, figures: Figures, columns: Sequence[Column], note: str = "", caught: bool = True) -> Table:
+def _table(title: str, figures: Figures, columns: Sequence[Metric], note: str = "", caught: bool = True) -> Table:
     shown = [column for column in columns if any(row.get(column.figure) is not None for row in figures.values())]
     rows = [
         [kind, *[f"{row['caught']}/{row['attacks']}"] * caught, *(each.cell(row.get(each.figure)) for each in shown)]
@@ -67,7 +67,7 @@ def _table(title: str, figures: Figures, columns: Sequence[Column], note: str = 
     return Table(title, ["kind", *["caught"] * caught, *(column.heading for column in shown)], rows, note, MEANINGS)
 
 
-def _tables(name: str, findings: Findings, curves: Mapping[str, Curves]) -> Iterator[Table | Text]:
+def _tables(name: str, findings: DetectorResults, curves: Mapping[str, ScoreCurves]) -> Iterator[Table | Text]:
     figures, plain = _figures(findings, curves), _plain_figures(findings)
     if clean := figures.pop(CLEAN, None):
         lines = [
@@ -127,7 +127,7 @@ def to_text(evaluation: Evaluation) -> str:
     return printable("\n\n".join(filter(None, parts)))
 
 
-def _plots(name: str, curves: Mapping[str, Curves]) -> Iterator[Lines]:
+def _plots(name: str, curves: Mapping[str, ScoreCurves]) -> Iterator[Lines]:
     yield Lines(
         f"{name}: ROC",
         "share of other steps above the threshold",

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...edge.bus.config import Checksum, Counter, Field, MessageRule
+from ...edge.bus.config import Checksum, CounterField, MessageRule, PayloadField
 from ...edge.checksums import CRCS, FOLDS
 from ..counters import find_cycle
 
@@ -24,15 +24,15 @@ def clustered(wrong: np.ndarray, within: int) -> bool:
     return bool((np.diff(np.flatnonzero(wrong)) <= within).any())
 
 
-def _values(field: Field, table: np.ndarray) -> np.ndarray:
+def _values(field: PayloadField, table: np.ndarray) -> np.ndarray:
     return (table[:, field.byte] & field.mask).astype(int) >> field.low_bit
 
 
-def _overlap(field: Field, counter: Counter | None) -> bool:
+def _overlap(field: PayloadField, counter: CounterField | None) -> bool:
     return bool(counter and counter.byte == field.byte and counter.mask & field.mask)
 
 
-def _holds(counter: Counter, table: np.ndarray, on_time: np.ndarray) -> bool:
+def _holds(counter: CounterField, table: np.ndarray, on_time: np.ndarray) -> bool:
     values = _values(counter, table) - counter.lowest
     in_cycle = (values >= 0) & (values < counter.modulus)
     wrong = (np.diff(values) % counter.modulus != counter.step) & in_cycle[1:] & in_cycle[:-1] & on_time
@@ -40,7 +40,7 @@ def _holds(counter: Counter, table: np.ndarray, on_time: np.ndarray) -> bool:
     return len(at) <= 0.01 * len(wrong) + 2 and not (at[2:] - at[:-2] <= 8).any()
 
 
-def _counters(table: np.ndarray, on_time: np.ndarray) -> Iterator[Counter]:
+def _counters(table: np.ndarray, on_time: np.ndarray) -> Iterator[CounterField]:
     """From each bit that nearly always flips, the widest field that counts."""
     flips = (table[1:] ^ table[:-1])[on_time]
     for byte in range(table.shape[1]):
@@ -49,7 +49,7 @@ def _counters(table: np.ndarray, on_time: np.ndarray) -> Iterator[Counter]:
             if covered >> low_bit & 1 or np.mean(flips[:, byte] >> low_bit & 1) < 0.6:
                 continue
             for bits in range(8 - low_bit, 0, -1):
-                field = Field(byte=byte, low_bit=low_bit, bits=bits)
+                field = PayloadField(byte=byte, low_bit=low_bit, bits=bits)
                 # Less the rare values, which are damage or "invalid"
                 values = _values(field, table)
                 common = np.bincount(values)[values] * 4 * (1 << bits) >= len(values)
@@ -58,15 +58,17 @@ def _counters(table: np.ndarray, on_time: np.ndarray) -> Iterator[Counter]:
                 )
                 if cycle and cycle.lowest <= 1 and 2 * cycle.modulus > 1 << bits and cycle.shares[cycle.step] > 0.97:
                     covered |= field.mask
-                    yield Counter(**vars(field), lowest=cycle.lowest, modulus=cycle.modulus, step=cycle.step)
+                    yield CounterField(**vars(field), lowest=cycle.lowest, modulus=cycle.modulus, step=cycle.step)
                     break
 
 
-def _places(table: np.ndarray, counter: Counter | None) -> Iterator[Checksum]:
+def _places(table: np.ndarray, counter: CounterField | None) -> Iterator[Checksum]:
     """Each kind at each place that varies enough. A sum fits at any of its terms, so the likeliest comes first."""
     length = table.shape[1]
     fields = [
-        Field(byte=byte, low_bit=low, bits=bits) for bits, low in ((8, 0), (4, 0), (4, 4)) for byte in range(length)
+        PayloadField(byte=byte, low_bit=low, bits=bits)
+        for bits, low in ((8, 0), (4, 0), (4, 4))
+        for byte in range(length)
     ]
     likelihoods = {}
     for field in fields:
@@ -82,7 +84,7 @@ def _places(table: np.ndarray, counter: Counter | None) -> Iterator[Checksum]:
             if field.bits == 8 and field.byte + bits // 8 <= length:
                 yield Checksum(byte=field.byte, low_bit=0, bits=bits, kind=kind)
                 if counter and counter.modulus == 1 << counter.bits <= 16:
-                    keyed_by = Field(byte=counter.byte, low_bit=counter.low_bit, bits=counter.bits)
+                    keyed_by = PayloadField(byte=counter.byte, low_bit=counter.low_bit, bits=counter.bits)
                     yield Checksum(byte=field.byte, low_bit=0, bits=bits, kind=kind, counter=keyed_by)
 
 
@@ -124,7 +126,7 @@ class Contents:
         self._payloads: dict[bytes, None] = {}
 
     @property
-    def counter(self) -> Counter | None:
+    def counter(self) -> CounterField | None:
         if not self._counters:
             return None
         best = max(self._counters, key=lambda counter: (counter.step == 1, counter.bits))

@@ -14,7 +14,7 @@ from ...edge.bus.silence import FAST_PERIOD_S, SHARE_AT_IGNITION
 from ...firmware_interface.errors import CanwardenError
 from ...firmware_interface.frames import Frame
 from .contents import Contents, clustered
-from .timing import Timing
+from .timing import IdTiming
 
 if TYPE_CHECKING:
     from ...firmware_interface.dbc import Dbc
@@ -30,7 +30,7 @@ class Evidence:
     """Of one id."""
 
     def __init__(self, earlier: MessageRule | None) -> None:
-        self.earlier, self.timing, self.contents = earlier, Timing(earlier), Contents(earlier)
+        self.earlier, self.timing, self.contents = earlier, IdTiming(earlier), Contents(earlier)
         self.lengths: Counter[int] = Counter()
         self.length = earlier.lengths[0] if earlier and earlier.lengths else None  # the one that `contents` is for
         self.runs: set[int] = set()  # lengths that came in frames close together

@@ -52,7 +52,7 @@ def steady_period_s(gaps_s: np.ndarray) -> float | None:
     return period_s if period_s and period_s >= SHORTEST_PERIOD_S else None
 
 
-class Timing:
+class IdTiming:
     """What the stretches of log so far say of one id."""
 
     def __init__(self, earlier: MessageRule | None) -> None:

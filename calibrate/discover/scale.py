@@ -8,7 +8,7 @@ import numpy as np
 from ..context import robust_line
 from ..geometry import fit_stagger
 from ..recording import Recording
-from ..reference import OBD, Line, file_kph, obd_kph, speed_line
+from ..reference import OBD, SpeedFit, file_kph, obd_kph, speed_line
 from ..updates import Updates
 from ..witnesses import TOP_SPEED, Reference, top_speed
 from .fields import Message, best_windows, covering, grow_each, widenings
@@ -77,7 +77,9 @@ def _zero_by_others(wheels: WheelSet, messages: Sequence[Message]) -> float | No
     return plain[0] if plain else float(np.median(agreeing)) if len(agreeing) > 1 else None
 
 
-def wheel_scale(wheels: WheelSet, messages: Sequence[Message], recording: Recording, ruler: Ruler) -> tuple[Line, str]:
+def wheel_scale(
+    wheels: WheelSet, messages: Sequence[Message], recording: Recording, ruler: Ruler
+) -> tuple[SpeedFit, str]:
     """The line from raw values to km/h, and where its gain comes from."""
     zero = zero_at_rest(wheels)
     updates = Updates(wheels.updates.times_s, wheels.updates.kph - (zero or 0))
@@ -99,9 +101,9 @@ def wheel_scale(wheels: WheelSet, messages: Sequence[Message], recording: Record
     if zero is None and (zero := _zero_by_others(wheels, messages)) is None:
         raise Unsettled("the car never stops, so their value at rest is not known; record a stop, or give --reference")
     if gain:
-        return Line(gain, zero), origin
+        return SpeedFit(gain, zero), origin
     # The first guess serves only to read the fields wide enough for the parts of the logs that were left out.
     guess = (ruler.top_speed_kph or 0) / (wheels.updates.top_kph - zero)
     wide = covering(wheels.fields, guess, zero, 0, TOP_KPH * (3 if recording.thinned else 1))
     top_kph = top_speed(recording, tuple(one.spec(f"WHEEL.{at}", "") for at, one in enumerate(wide)))
-    return Line(guess * (ruler.top_speed_kph or 0) / top_kph, zero), TOP_SPEED
+    return SpeedFit(guess * (ruler.top_speed_kph or 0) / top_kph, zero), TOP_SPEED

@@ -47,7 +47,7 @@ def _hex_list(keys: Iterable[int]) -> list[str]:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Field:
+class PayloadField:
     byte: int
     low_bit: int
     bits: int
@@ -73,7 +73,7 @@ class Field:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Counter(Field):
+class CounterField(PayloadField):
     lowest: int = 0
     modulus: int
     step: int = 1
@@ -90,10 +90,10 @@ class Counter(Field):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Checksum(Field):
+class Checksum(PayloadField):
     kind: str  # in FOLDS or CRCS
     constants: tuple[int, ...] = ()  # what the kind gives: one number, or one for each value of `counter`
-    counter: Field | None = None  # where the data id changes with it
+    counter: PayloadField | None = None  # where the data id changes with it
 
     def fold(self, payload: bytes) -> int:
         if self.kind in FOLDS:
@@ -140,16 +140,16 @@ class MessageRule:
     burst_frames: float = 25.0  # how far it may run ahead of that limit, or else of its period
     longest_gap_s: float | None = None  # None if it may stop
     most_changed_bits: int | None = None  # from one frame to the next
-    counter: Counter | None = None
+    counter: CounterField | None = None
     checksum: Checksum | None = None
 
     @classmethod
     def from_json(cls, record: Mapping[str, Any]) -> "MessageRule":
         parts: dict[str, Any] = {"lengths": tuple(_list(record, "lengths") if record.get("lengths") else ())}
         if counter := record.get("counter"):
-            parts["counter"] = Counter(**counter)
+            parts["counter"] = CounterField(**counter)
         if checksum := record.get("checksum"):
-            keyed_by = Field(**checksum["counter"]) if checksum.get("counter") else None
+            keyed_by = PayloadField(**checksum["counter"]) if checksum.get("counter") else None
             parts["checksum"] = Checksum(**checksum | {"constants": tuple(checksum["constants"]), "counter": keyed_by})
         rule = cls(**{**record, **parts})
         _require(

@@ -12,7 +12,7 @@ from . import describe
 from .alarm import Alarm
 from .claims import Claims
 from .config import BusConfig, MessageRule
-from .message import Finding, MessageWatch
+from .message import MessageWatch, Violation
 from .silence import Silence
 from .speeds import Speeds
 from .strangers import Strangers
@@ -89,7 +89,7 @@ class BusDetector(Detector):
                 handlers[key](time_s, payload)
         self._now_s = time_s
 
-    def _suspect(self, time_s: float, message: MessageWatch, finding: Finding | None) -> None:
+    def _suspect(self, time_s: float, message: MessageWatch, finding: Violation | None) -> None:
         if finding:
             check, reason = finding
             # Counters may stand, and checksums be blank, while control units start and stop.

@@ -15,7 +15,7 @@ OVERWRITES = 4  # periods in a row
 GARBLED_BITS = 16  # half of random bits change, so this takes a payload of four bytes or more
 
 
-class Finding(NamedTuple):
+class Violation(NamedTuple):
     check: str
     reason: str
 
@@ -66,7 +66,7 @@ class MessageWatch:
         if self.payload and self.rule.checksum and not self.rule.checksum.fits(self.payload):
             self.least_gap_s = inf
 
-    def examine(self, time_s: float, payload: bytes) -> Finding | None:
+    def examine(self, time_s: float, payload: bytes) -> Violation | None:
         rule, period_s, strikes, before = self.rule, self._period_s, self._strikes, self.payload
         gap_s, ahead, limit_s = time_s - self.last_s, self._ahead, self._limit_s
         calm_s = self.last_s - self._examined_s
@@ -88,7 +88,7 @@ class MessageWatch:
         else:
             expected = " or ".join(map(str, rule.lengths))
             wrong, self.garbled = (
-                Finding("length", f"{self.label} has {len(payload)} bytes, expected {expected}"),
+                Violation("length", f"{self.label} has {len(payload)} bytes, expected {expected}"),
                 early,
             )
 
@@ -99,12 +99,12 @@ class MessageWatch:
         if early and ahead > rule.burst_frames:
             self._ahead = rule.burst_frames
             usual = f"at most {rule.most_hz:.0f} a second" if rule.most_hz else f"one each {1000 * period_s:.4g} ms"
-            return Finding(
+            return Violation(
                 "rate", f"{self.label} comes too often, {1000 * max(gap_s, 0):.3g} ms apart; expected {usual}"
             )
         off_beat = period_s > limit_s and gap_s * RATE_SLACK < period_s
         if off_beat and self._overwritten(time_s, before, payload, calm_s > 0):
-            return Finding("rate", f"each frame of {self.label} is followed by an added one, {payload.hex().upper()}")
+            return Violation("rate", f"each frame of {self.label} is followed by an added one, {payload.hex().upper()}")
         if too_many and wrong and (wrong[0] != "counter" or time_s - self._wrong_from_s >= COUNTER_WAIT_S):
             return wrong
         return None
@@ -122,7 +122,7 @@ class MessageWatch:
             self._off_beat = payload
         return False
 
-    def _wrong_content(self, before: bytes, payload: bytes, gap_s: float) -> Finding | None:
+    def _wrong_content(self, before: bytes, payload: bytes, gap_s: float) -> Violation | None:
         counter, checksum = self.rule.counter, self.rule.checksum
         if counter and self._counting and before:
             last, count = self.counts[before[counter.byte]], self.counts[payload[counter.byte]]
@@ -134,11 +134,11 @@ class MessageWatch:
                 and 0 <= count - counter.lowest < counter.modulus
                 and self._counting.broken(last, count, gap_s / self._period_s)
             ):
-                return Finding(
+                return Violation(
                     "counter", f"{self.label} counts {count} after {last} in {counter.place}, expected {expected}"
                 )
         if checksum and self.least_gap_s == inf and not checksum.fits(payload):
-            return Finding(
+            return Violation(
                 "checksum", f"{checksum.place} of {self.label} is not the {checksum.kind} of {payload.hex().upper()}"
             )
         return None

@@ -18,7 +18,7 @@ from ..frames import Frame
 from .clock import uptime_s
 from .link import ACK_HINT, CannotListenOnly, Link, LinkDown, LinkRequest
 from .slcan_firmware import Firmware, check_rates
-from .slcan_lines import FRAME, LineParser, frame_line
+from .slcan_lines import FRAME, SlcanParser, frame_line
 
 ACCEPTED, REFUSED = b"\r", b"\a"
 ANSWER = re.compile(rb"\a|(?:\A|(?<=\r))\n?\r")  # a bell, or an empty line
@@ -63,7 +63,7 @@ def connect(request: LinkRequest, counts: Counter[str]) -> Link:
 class SerialLink(Link):
     def __init__(self, request: LinkRequest, counts: Counter[str], port: serial.SerialBase) -> None:
         super().__init__(request, counts)
-        self._port, self._parser = port, LineParser(counts)
+        self._port, self._parser = port, SlcanParser(counts)
         self._unread = self._unsent = b""
         self._descriptor = None  # Windows' COM ports have none
         with suppress(OSError):

@@ -15,7 +15,7 @@ NOT_TEXT = bytes([*range(0x20), *range(0x7F, 0x100)])
 MAX_LINE_BYTES = 160
 
 
-class LineParser:
+class SlcanParser:
     """Turns the adapter's bytes into (key, payload) pairs. A damaged line is counted and costs only itself."""
 
     def __init__(self, counts: Counter[str]) -> None:

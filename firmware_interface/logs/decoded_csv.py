@@ -19,7 +19,7 @@ from ..frames import EXTENDED_FLAG, Frame
 from ..signals import SignalSpec
 from .blocks import data_key
 from .lines import Coding, LineFormat
-from .tables import Table
+from .tables import CsvLayout
 from .time_column import NUMBER
 
 STEP = 1e-6
@@ -42,7 +42,7 @@ def syncan(head: str) -> LineFormat | None:
     """The log format, if these first lines have its header."""
     if not (header := _HEADER.match(head)):
         return None
-    table = Table([head.lstrip().partition("\n")[0]], (), (), header[1])
+    table = CsvLayout([head.lstrip().partition("\n")[0]], (), (), header[1])
     table.expect_time(1, NUMBER)
     table.expect(2, r"(?i:id)?(?P<id>\d{1,10})")
     table.cells[3] = "(?P<data>.+)"

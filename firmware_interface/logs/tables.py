@@ -46,7 +46,7 @@ def _split(lines: Sequence[str], delimiter: str) -> list[list[str]]:
     ]
 
 
-class Table:
+class CsvLayout:
     """A header and the first rows under it. `cells` collects, by column, what a row with a frame must hold there."""
 
     def __init__(self, above: Sequence[str], header: Sequence[str], below: Sequence[str], delimiter: str) -> None:
@@ -93,7 +93,7 @@ class Table:
         )
 
 
-def find_table(head: str, is_header: Callable[[list[str]], object]) -> Table | None:
+def find_table(head: str, is_header: Callable[[list[str]], object]) -> CsvLayout | None:
     """Of several headers in a row, the last counts: Vehicle Spy writes one for each kind of bus."""
     lines = head.replace("\0", "?").split("\n", _MOST_LINES_ABOVE_HEADER + _SAMPLE_ROWS)[:-1]
     found = None
@@ -103,7 +103,7 @@ def find_table(head: str, is_header: Callable[[list[str]], object]) -> Table | N
             found = lines[: number + 1], header, lines[number + 1 :], delimiter
         elif found:
             break
-    return Table(*found) if found else None
+    return CsvLayout(*found) if found else None
 
 
 def names_frames(header: list[str]) -> bool:
@@ -116,7 +116,7 @@ def _looks_hex(cell: str) -> bool:
     return bool(re.fullmatch(rf"(?:0[xX]{HEX}+|0\d+|\d*[A-Fa-f]{HEX}*)[hx]?|\d+h", cell))
 
 
-def _id_base(table: Table, at: int) -> int:
+def _id_base(table: CsvLayout, at: int) -> int:
     """Of the ids that do not start with 0x."""
     name, ids = table.names[at], [cell for cell in table.column(at) if not cell.lower().startswith("0x")]
     if "dec" in name or any(cell.endswith(".0") for cell in ids):
@@ -140,7 +140,7 @@ def _listed_bytes(separator: str, base: int, text: str) -> bytes:
     return bytes(int(cell.strip().removesuffix(".0"), base) for cell in cells) if cells != [""] else b""
 
 
-def _listed_coding(table: Table, name: str, cells: list[str], separator: str) -> Coding:
+def _listed_coding(table: CsvLayout, name: str, cells: list[str], separator: str) -> Coding:
     """For bytes that are written one by one, in hex or in decimal."""
     decimals = sum(bool(re.fullmatch(r"\d{3}(?:\.0)?", cell)) for cell in cells)
     hexes = sum(_looks_hex(cell) for cell in cells if not re.fullmatch(r"\d{3}", cell))
@@ -151,7 +151,7 @@ def _listed_coding(table: Table, name: str, cells: list[str], separator: str) ->
     return Coding(partial(_listed_bytes, separator, 16), HEX * 2, 16)
 
 
-def _byte_columns(table: Table, first: int, count: int) -> Coding:
+def _byte_columns(table: CsvLayout, first: int, count: int) -> Coding:
     cell = rf'[ "]*(?:(?:0[xX])?{HEX}{{1,3}}(?:\.0)?[ "]*)?'
     last = max(table.cells) < first
     # With a length to go by, a row may end early, even with HCRL's R or T, and a CAN FD row may run on past the header.
@@ -164,7 +164,7 @@ def _byte_columns(table: Table, first: int, count: int) -> Coding:
     return _listed_coding(table, table.names[first], cells, table.mark)
 
 
-def _data_column(table: Table, at: int) -> Coding:
+def _data_column(table: CsvLayout, at: int) -> Coding:
     inner = rf"(?:[\w+/=\[\]][\w+/=\[\] :{',' * (table.delimiter != ',')}-]*)?"
     table.cells[at] = f' *"?(?P<data>(?<=")[^"]*|{inner})(?:" *)?'
     if {"arbitrationid", "remote", "error"} <= set(table.names) and not table.holds(at, f"(?:{HEX * 2} ?)+"):
@@ -176,7 +176,7 @@ def _data_column(table: Table, at: int) -> Coding:
     return Coding(lambda text: bytes.fromhex(text.strip().lower().removeprefix("0x")), HEX * 2, 16)
 
 
-def _expect_data(table: Table) -> Coding:
+def _expect_data(table: CsvLayout) -> Coding:
     numbered = sorted(
         (int(match[1]), at) for at, name in enumerate(table.names) if (match := re.fullmatch(_BYTE_NAME, name))
     )
@@ -190,7 +190,7 @@ def _expect_data(table: Table) -> Coding:
     return _data_column(table, at)
 
 
-def _bytes_in_order(table: Table) -> Callable[[str], str] | None:
+def _bytes_in_order(table: CsvLayout) -> Callable[[str], str] | None:
     """If the byte columns have been moved about, a function that puts them side by side again, at the end."""
     numbers = [int(match[1]) if (match := re.fullmatch(_BYTE_NAME, name)) else -1 for name in table.names]
     order = sorted(range(len(numbers)), key=numbers.__getitem__)
@@ -207,7 +207,7 @@ def _bytes_in_order(table: Table) -> Callable[[str], str] | None:
     return reorder
 
 
-def _frames_format(table: Table) -> LineFormat:
+def _frames_format(table: CsvLayout) -> LineFormat:
     """All but the time, which the caller has dealt with."""
     for names, pattern in _OPTIONAL:
         taken = "<extended>" in pattern and any("<extended>" in other for other in table.cells.values())
@@ -223,7 +223,7 @@ def _frames_format(table: Table) -> LineFormat:
     return table.line_format(key, _expect_data(table), flags)
 
 
-def _busiest_times(table: Table, time_at: int) -> list[float]:
+def _busiest_times(table: CsvLayout, time_at: int) -> list[float]:
     id_at = table.find(*_ID_NAMES) or 0
     rows = [row for row in table.rows if max(time_at, id_at) < len(row) and re.fullmatch(NUMBER, row[time_at])]
     busiest = Counter(row[id_at] for row in rows).most_common(1)
@@ -274,6 +274,6 @@ def hcrl_csv(head: str) -> LineFormat | None:
     row = rf'^"?\d+[.,]\d+"?([,;\t|]) ?"?{HEX}{{1,8}}"?\1 ?"?[0-8]"?(?:\1 ?"?{HEX}{{1,2}}"?){{0,8}}\1 ?"?[RT]\b'
     if not (match := re.search(row, head, re.ASCII | re.MULTILINE)):
         return None
-    table = Table((), ["time", "id_hex", "dlc", *(f"b{at}_hex" for at in range(8))], [match[0]], match[1])
+    table = CsvLayout((), ["time", "id_hex", "dlc", *(f"b{at}_hex" for at in range(8))], [match[0]], match[1])
     table.expect_time(0, NUMBER)
     return replace(_frames_format(table), key=lambda text: data_key(int(text, 16), len(text) > 4))

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import sync_playwright
 
 from canwarden.bench.reports.drive import OVERVIEW_ROWS
-from canwarden.bench.reports.page import Banner, Figures, Histogram, Hyperlink, Lines, Table, Text, write_page
+from canwarden.bench.reports.page import Banner, Histogram, Hyperlink, KeyFigures, Lines, Table, Text, write_page
 from canwarden.bench.reports.rows import redraw
 from canwarden.edge.events import Event
 
@@ -145,7 +145,7 @@ def test_a_phone_shows_which_wheel_lied_and_scrolls_by_a_swipe_on_the_plot(open_
 
 def test_names_stay_text_in_every_section(open_page, tmp_path):
     sections = [
-        Figures({NAME: NAME}),
+        KeyFigures({NAME: NAME}),
         Text(NAME, NAME),
         Table(NAME, [NAME], [[NAME], [Hyperlink(NAME, "javascript:x#?.log")]], NAME),
         Lines(NAME, NAME, NAME, {NAME: ([0, 1, 2], [1, np.nan, np.inf])}),

@@ -5,6 +5,7 @@ from collections import Counter
 
 import cantools
 import pytest
+from crccheck.crc import Crc8SaeJ1850
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from live_tools import lie
@@ -24,7 +25,6 @@ from canwarden.edge.live.writer import LineFile
 from canwarden.edge.rows import CSV_HEADER
 from canwarden.edge.trips import EVENTS, HEALTH, ROWS, read_trips
 from canwarden.edge.wheels.config import CLASS_MASKS, WHEELS
-from canwarden.firmware_interface.crc import SAE_J1850, crc8
 from canwarden.firmware_interface.errors import CanwardenError
 from canwarden.firmware_interface.links.clock import SteadyClock, uptime_s
 from canwarden.firmware_interface.logs.reader import read_log
@@ -77,7 +77,8 @@ def test_the_frame_carries_the_doubt_and_a_wide_range_in_an_alarm_is_not_valid(s
 
 
 def test_the_checksums_are_the_standard_ones_and_an_empty_frame_is_not_sound():
-    assert (crc8(SAE_J1850, b"123456789", 0xFF) ^ 0xFF, source_tag((0.0, 0, b"123456789"))) == (0x4B, 0x31C3)
+    payload = pack_verdict(VerdictFrame("ok", 50.0), 7)
+    assert (payload[7], source_tag((0.0, 0, b"123456789"))) == (Crc8SaeJ1850.calc(payload[:7]), 0x31C3)
     assert unpack_verdict(bytes(8)) is None and unpack_verdict(b"\xff" * 8) is None
 
 

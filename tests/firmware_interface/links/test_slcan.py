@@ -25,7 +25,7 @@ from canwarden.firmware_interface.frames import frame_key
 from canwarden.firmware_interface.links import slcan
 from canwarden.firmware_interface.links.keeper import KeptLink
 from canwarden.firmware_interface.links.link import CannotListenOnly, LinkRequest, LinkSettings, open_link
-from canwarden.firmware_interface.links.slcan_lines import LineParser, frame_line
+from canwarden.firmware_interface.links.slcan_lines import SlcanParser, frame_line
 from canwarden.firmware_interface.logs.reader import read_log, write_log
 from canwarden.firmware_interface.verdict_frame import DBC_PATH
 
@@ -57,7 +57,7 @@ def adapter(tmp_path):
 @settings(derandomize=True, deadline=None, max_examples=100, database=None)
 @given(st.lists(st.tuples(KEYS, PAYLOADS), max_size=8), st.binary(max_size=300), st.integers(1, 50))
 def test_frames_survive_any_split_and_any_junk_before_them(frames, junk, size):
-    parser, data = LineParser(Counter()), b"".join(frame_line(*frame) for frame in frames)
+    parser, data = SlcanParser(Counter()), b"".join(frame_line(*frame) for frame in frames)
     parser.feed(junk + b"\r")
     assert [frame for at in range(0, len(data), size) for frame in parser.feed(data[at : at + size])] == frames
 
@@ -74,7 +74,7 @@ def test_the_parser_reads_what_python_can_writes():
             bus.send(message)
         data = bus.serialPortOrig.read(1000)
     expected = [(frame_key(one.arbitration_id, one.is_extended_id), bytes(one.data)) for one in messages]
-    assert LineParser(Counter()).feed(data) == expected
+    assert SlcanParser(Counter()).feed(data) == expected
 
 
 @pytest.mark.parametrize("firmware", ["canable 2.5", "weact", "lawicel"])
