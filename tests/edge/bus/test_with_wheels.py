@@ -85,7 +85,7 @@ def test_motion_tells_a_silenced_unit_from_the_ignition(stopped, kph, checks):
 
 def test_info_says_what_each_id_lacks(canwarden, bundle):
     (line,) = [line for line in canwarden("info", bundle).stdout.splitlines() if line.startswith("  3E9")]
-    assert "DASH: 2 bytes, every 100 ms" in line and line.endswith("no counter, checksum")
+    assert "DASH: 2 bytes, every 100 ms" in line and line.endswith("no counter, no checksum")
 
 
 def test_a_bundle_with_only_the_bus_detector_scans(canwarden, tmp_path):
