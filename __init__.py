@@ -7,10 +7,11 @@ if TYPE_CHECKING:
     from .edge.events import Event
     from .edge.monitor import Monitor, Verdict
     from .edge.speed_arrays import scan_speeds
+    from .edge.trips import read_trips
     from .firmware_interface.errors import CanwardenError
     from .firmware_interface.logs.reader import read_log
 
-__all__ = ["CanwardenError", "Event", "Monitor", "Verdict", "read_log", "scan_speeds"]
+__all__ = ["CanwardenError", "Event", "Monitor", "Verdict", "read_log", "read_trips", "scan_speeds"]
 
 _HOMES = {
     "CanwardenError": ".firmware_interface.errors",
@@ -18,6 +19,7 @@ _HOMES = {
     "Monitor": ".edge.monitor",
     "Verdict": ".edge.monitor",
     "read_log": ".firmware_interface.logs.reader",
+    "read_trips": ".edge.trips",
     "scan_speeds": ".edge.speed_arrays",
 }
 

@@ -14,12 +14,14 @@ from tqdm import tqdm
 from ..edge.bundle import open_bundle
 from ..edge.detector import Sinks
 from ..edge.engine import Engine
+from ..edge.live.publish import check_can_publish
 from ..edge.self_check import verify_models
+from ..edge.speeds import check_fits_a_bus
 from ..firmware_interface.errors import CanwardenError
 from ..firmware_interface.files import refuse_overwriting_inputs
 from ..forward.settings import Forwarding
 from .catalog import Board
-from .channels import Channel
+from .channels import Channel, with_role
 from .chores import MAX_COPY_BYTES
 from .first_boot import BOOKWORM_PYTHON, TRIXIE_PYTHON, first_boot_files, read_text, recognise
 from .installer import PAYLOAD_FOLDER, RESULTS_FOLDER, SECRETS_FOLDER, with_overlays
@@ -149,6 +151,9 @@ def plan_flash(
     bundle = open_bundle(bundle_path)
     Engine(bundle, Sinks())  # what the board would refuse should fail here, not in the car
     verify_models(bundle)
+    check_fits_a_bus(bundle)
+    if with_role(channels, "publish"):
+        check_can_publish(bundle)
     cpu, pythons = cpu or usual_cpu, sorted(set(pythons or usual_pythons))
 
     payload = build_payload(board, channels, bundle, cpu, pythons, max_disk_mb, notice, vehicle, forwarding)
@@ -162,9 +167,8 @@ def plan_flash(
             "make room, or use a newer image, whose boot partition has 512 MB"
         )
     size_mb = sum(map(len, payload.values())) / 1e6
-    summary = (
-        f"{target}: {what} for {board.title}; {size_mb:.0f} MB, with wheels for Python {' and '.join(pythons)} on {cpu}"
-    )
+    packages = f"packages for Python {' and '.join(pythons)} on {cpu}"
+    summary = f"{target}: {what} for {board.title}; {size_mb:.0f} MB, with {packages}"
     details = [*map(str, channels), *(f"forwards to {server}" for server in (forwarding.servers if forwarding else ()))]
     if forwarding and forwarding.metrics:
         details.append(f"serves metrics on {forwarding.metrics}")

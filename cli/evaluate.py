@@ -59,7 +59,12 @@ def _check_options(context: click.Context, logs: tuple[Path, ...]) -> None:
 @click.option("--add", "added", is_flag=True, help="Put the forged frames between the true ones.")
 @mend_option
 @click.option(
-    "--no-context", "context", flag_value=False, default=True, help="Give a detector only the frames that it guards."
+    "--no-context",
+    "context",
+    flag_value=False,
+    default=True,
+    show_default=False,
+    help="Give a detector only the frames that it guards.",
 )
 @click.option("--rounds", type=click.IntRange(1, 1000), default=1, help="Attack schedules for each kind.")
 @click.option("--labels", type=PATH, help="LOG already holds attacks: a start,end CSV, HCRL, SynCAN or ROAD labels.")

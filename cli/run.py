@@ -54,6 +54,7 @@ def command(
         from ..edge.live.destinations import OutputOptions
         from ..edge.live.publish import PublishOptions
         from ..edge.live.service import Service, favour_latency
+        from ..edge.speeds import check_fits_a_bus
         from ..firmware_interface.files import refuse_overwriting_inputs
         from ..firmware_interface.links.link import link_settings
         from ..firmware_interface.verdict_frame import parse_key
@@ -71,8 +72,9 @@ def command(
             panel = sys.stderr.isatty() and not (Path("-") in outputs.values() and sys.stdout.isatty())
         if panel:
             from ..edge.live.panel import live_panel, print_line
+        check_fits_a_bus(bundle := open_bundle(bundle_path))
         service = Service(
-            open_bundle(bundle_path),
+            bundle,
             settings,
             ack=ack,
             outputs=OutputOptions(

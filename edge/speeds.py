@@ -6,7 +6,7 @@ from dataclasses import replace
 from ..firmware_interface.dbc import Dbc
 from ..firmware_interface.errors import CanwardenError
 from ..firmware_interface.logs.reader import NotALog
-from ..firmware_interface.logs.signal_table import identifier, signal_name
+from ..firmware_interface.logs.signal_table import identifier, is_table_wheel, signal_name
 from ..firmware_interface.signals import SignalSpec
 from ..firmware_interface.units import kph_per_unit, unit_name
 from ..firmware_interface.wheel_names import Wheels, own_name, wheel_candidates
@@ -57,6 +57,15 @@ def _factor(table: Dbc, wheels: Wheels, unit: str | None, usual: float | None, o
         f"{table.path}: the unit of {own_name(wheels[0])} is {cause}; "
         f"give {option('unit')} as km/h, mph, m/s, or the km/h in one unit"
     )
+
+
+def check_fits_a_bus(bundle: Bundle) -> None:
+    """A bundle that was made from a table waits for frames that no car sends."""
+    if "wheels" in bundle.detectors and is_table_wheel(WheelConfig.from_json(bundle.section("wheels")).wheels[0].name):
+        raise CanwardenError(
+            f"{bundle.path}: it was made from decoded speeds, so it does not know the car's frames; "
+            "make one with `canwarden init` from a log of the bus"
+        )
 
 
 def bundle_for_table(

@@ -173,9 +173,9 @@ def read_trip(number: int, path: Path) -> Trip:
     )
 
 
-def read_trips(root: Path) -> list[Trip]:
+def read_trips(root: Path | str) -> list[Trip]:
     """Every trip in a folder given to --out or --summary-dir, oldest first; or the one trip that `root` is."""
-    if not root.is_dir():
+    if not (root := Path(root)).is_dir():
         raise CanwardenError(f"{root}: not a folder; give the one that `canwarden run --out` wrote")
     itself = {number: path for number, path in trip_folders(root.parent).items() if path == root}
     return [read_trip(number, path) for number, path in (itself or trip_folders(root)).items()]

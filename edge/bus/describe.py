@@ -44,7 +44,7 @@ def _rule_text(rule: MessageRule) -> str:
 def bus_summary(config: BusConfig) -> list[Entry]:
     have = ", ".join(f"{count} with a {name}" for name, count in _counts(config).items() if name != "length")
     entries = [("bus", f"{len(config.messages)} ids: {have}")]
-    entries += [("car's speed", f"{each.spec.name}, held to the wheels") for each in config.speeds]
+    entries += [("car's speed", f"{each.spec.name}, compared with the wheels") for each in config.speeds]
     requests = [f"{key_text(key)} {start.hex().upper()}" for key, start in sorted(config.allow_requests)]
     for label, texts in (
         ("allowed ids", list(map(key_text, sorted(config.allow_ids)))),
@@ -82,7 +82,7 @@ def missed(config: BusConfig, has_wheels: bool) -> Iterator[str]:
         yield f"Frames added at a modest rate to the {unsteady} ids that have no steady rate."
     yield "Many messages silenced at once, which looks like the ignition."
     if not (has_wheels and config.speeds):
-        yield "A forged dashboard speed: no speed signal is held to the wheels."
+        yield "A forged dashboard speed: no speed signal is compared with the wheels."
     if config.allow_ids or config.allow_testers:
         allowed = ", ".join(map(key_text, sorted(config.allow_ids | config.allow_testers)))
         yield f"Attacks on the allowed ids: {allowed}."

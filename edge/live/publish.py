@@ -19,6 +19,13 @@ MAX_AGE_S = 0.1  # a verdict on an older frame is not sent
 HEARTBEAT_S = 0.1
 
 
+def check_can_publish(bundle: Bundle, key: int = DEFAULT_KEY) -> None:
+    if not any(map(gives_speed, bundle.detectors)):
+        raise CanwardenError(f"{bundle.path}: it has no wheels detector, so no speed to send; do not publish with it")
+    if key in bundle.car_keys:
+        raise CanwardenError(f"the car's DBC already uses id {key_text(key)}; give a free one with run --publish-id")
+
+
 @dataclass(frozen=True, kw_only=True)
 class PublishOptions:
     link: LinkSettings
@@ -26,12 +33,7 @@ class PublishOptions:
     on_watched_bus: bool = False
 
     def check(self, bundle: Bundle, watched: LinkSettings) -> None:
-        if not any(map(gives_speed, bundle.detectors)):
-            raise CanwardenError(f"{bundle.path}: it has no wheels detector, so no speed to send; leave out --publish")
-        if self.key in bundle.car_keys:
-            raise CanwardenError(
-                f"the car's DBC already uses id {key_text(self.key)}; give a free one with --publish-id"
-            )
+        check_can_publish(bundle, self.key)
         if self.link.same_channel(watched) and not self.on_watched_bus:
             raise CanwardenError(
                 f"{self.link.channel} is the watched bus, which may be a car's; publish on another channel, "

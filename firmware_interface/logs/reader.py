@@ -73,7 +73,7 @@ class Stretch(NamedTuple):
 
 
 def read_log(
-    path: Path,
+    path: Path | str,
     keys: Keys = None,
     *,
     channel: str | None = None,
@@ -96,7 +96,7 @@ def read_log(
 
 
 def read_stretches(
-    path: Path, keys: Keys = None, *, channel: str | None = None, notice: Notice | None = None
+    path: Path | str, keys: Keys = None, *, channel: str | None = None, notice: Notice | None = None
 ) -> Iterator[Stretch]:
     """`read_log`, a part of the log at a time."""
     path, keys = Path(path), None if keys is None else frozenset(keys)

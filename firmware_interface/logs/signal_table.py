@@ -49,9 +49,14 @@ def identifier(name: str) -> str:
     return re.sub(r"^(?=\d|$)", "_", re.sub(r"\W+", "_", name, flags=re.ASCII).strip("_"))
 
 
+def is_table_wheel(name: str) -> bool:
+    """Whether this MESSAGE.SIGNAL is a table's column for one corner of the car."""
+    return bool(re.match(rf"(?:{_WHEELS}|{_CORNERS})\w*\.", name))
+
+
 def signal_name(header: str) -> str:
     """What the column with this header is called in the table's DBC. A full MESSAGE.SIGNAL stays as it is."""
-    return header if re.match(rf"(?:{_WHEELS}|{_CORNERS})\w*\.", header) else identifier(named_column(header).name)
+    return header if is_table_wheel(header) else identifier(named_column(header).name)
 
 
 def _identifiers(columns: Sequence[Column]) -> list[str]:

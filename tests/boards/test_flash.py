@@ -72,6 +72,19 @@ def test_a_bundle_with_the_bus_detector_can_be_flashed(flash, canwarden, tmp_pat
     assert set(open_bundle(card / "canwarden/bundle").detectors) == {"wheels", "bus"}
 
 
+def test_a_bundle_that_the_board_could_not_use_is_refused(flash, canwarden, tmp_path):
+    canwarden("simulate", "--seconds", 20, "--out", log := tmp_path / "clean.log")
+    canwarden("init", log, "--out", tmp_path / "bus.bundle")
+    canwarden("scan", log, "--bundle", SHIPPED_PATH, "--csv", tmp_path / "speeds.csv")
+    wheels = ("--wheels", "fl_kph", "fr_kph", "rl_kph", "rr_kph")
+    canwarden("init", tmp_path / "speeds.csv", *wheels, "--out", tmp_path / "table.bundle")
+    before = contents(card := make_card(tmp_path / "card", "bookworm"))
+    publishing = ("--ack", "--channel", "can0=watch,publish")
+    assert "no speed to send" in flash(card, *publishing, bundle=tmp_path / "bus.bundle", exit_code=1)
+    assert "made from decoded speeds" in flash(card, bundle=tmp_path / "table.bundle", exit_code=1)
+    assert contents(card) == before
+
+
 def test_flashing_for_another_hat_leaves_nothing_of_the_first(flash, tmp_path):
     twice, once = (make_card(tmp_path / name, "bookworm") for name in ("twice", "once"))
     flash(twice, "--channel", "hatcan1=record", "--python", "3.13", board="waveshare-2ch-can")
