@@ -7,9 +7,12 @@ import subprocess
 import sys
 from pathlib import Path
 
+import click
 import pytest
 
+import canwarden as package
 from canwarden.bench.sim.drive import simulate_drive
+from canwarden.cli.main import cli
 from canwarden.firmware_interface.logs.reader import write_log
 
 TOWN_SEED = 0  # its top speed is the README's
@@ -45,7 +48,30 @@ def test_the_commands_run(page, start, tmp_path):
         assert ",ok," in (folder / "rows.csv").read_text(), "the wheels were not found"
 
 
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_links_lead_somewhere(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / name if name else page
+        assert target.exists() and (not anchor or anchor in anchors(target)), f"{name}#{anchor}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_commands_that_are_not_run_have_real_options(page):
+    text = page.read_text().replace("\\\n", " ")
+    for line in re.findall(r"(?:\$ |`)canwarden (\w[^`#|\n]*)", text):
+        command = cli
+        for word in line.split():
+            if isinstance(command, click.Group):
+                assert (command := command.get_command(None, word)), line
+            elif option := re.match(r"\[?(--?[a-zA-Z][\w-]*)", word):
+                assert any(option[1] in each.opts + each.secondary_opts for each in command.params), line
+
+
+def test_the_api_page_lists_every_public_name():
+    table = (ROOT / "docs/api.md").read_text().partition("## Supported names")[2].partition("| Keyword")[0]
+    assert sorted(re.findall(r"^\| `(\w+)", table, re.M)) == sorted(package.__all__)
