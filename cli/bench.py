@@ -3,7 +3,15 @@ from typing import Any
 
 import click
 
-from .link_options import DRIVE_SECONDS, RATE, busy_bus_option, link_options, log_channel_option, publish_id_option
+from .link_options import (
+    DRIVE_SECONDS,
+    RATE,
+    attack_option,
+    busy_bus_option,
+    link_options,
+    log_channel_option,
+    publish_id_option,
+)
 from .options import PATH, claim_outputs, interpreter_option, notice, overwrite_option, seed_option
 
 
@@ -18,14 +26,7 @@ from .options import PATH, claim_outputs, interpreter_option, notice, overwrite_
 @click.option("--second-interface", help="The second adapter's interface. [default: the same as --interface]")
 @click.option("--second-bitrate", type=RATE, help="The second adapter's bit rate. [default: --bitrate]")
 @publish_id_option
-@click.option(
-    "--attack",
-    "--kind",
-    "kinds",
-    multiple=True,
-    metavar="KIND",
-    help="A kind that inject has. Repeatable. [default: a few plain ones]",
-)
+@attack_option(help="A kind that inject has. Repeatable. [default: a few plain ones]")
 @click.option("--seconds", type=DRIVE_SECONDS, help="Length of the drive. [default: all of LOG, or 30]")
 @click.option("--max-lost", type=click.IntRange(min=0), default=0, help="Updates that may go without a verdict.")
 @click.option("--max-latency-ms", type=click.FloatRange(min=0), default=50.0, help="Limit on the 99th percentile.")

@@ -1,6 +1,7 @@
 """The options that name a live link, spelt as in python-can."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import click
@@ -49,6 +50,7 @@ max_disk_option = click.option(
 publish_id_option = click.option(
     "--publish-id", metavar="HEX", default="6CA", help="Id of the monitor's verdict frame."
 )
+attack_option = partial(click.option, "--attack", "--kind", "kinds", multiple=True, metavar="KIND")
 log_channel_option = click.option("--log-channel", help="The bus to read from LOG, if it has several.")
 busy_bus_option = click.option(
     "--allow-busy-bus", is_flag=True, help="Send even if other nodes are talking. Never on a car."

@@ -3,21 +3,21 @@ from typing import Any
 
 import click
 
-from .link_options import DRIVE_SECONDS, busy_bus_option, link_options, log_channel_option, publish_id_option
+from .link_options import (
+    DRIVE_SECONDS,
+    attack_option,
+    busy_bus_option,
+    link_options,
+    log_channel_option,
+    publish_id_option,
+)
 from .options import PATH, notice, seed_option
 
 
 @click.command("replay")
 @click.argument("log", type=PATH, required=False)
 @link_options
-@click.option(
-    "--attack",
-    "--kind",
-    "kinds",
-    multiple=True,
-    metavar="KIND",
-    help="Forge frames, with a kind that inject has. Repeatable.",
-)
+@attack_option(help="Forge frames, with a kind that inject has. Repeatable.")
 @click.option("--bundle", "bundle_path", type=PATH, help="The car to attack or simulate. [default: the simulated car]")
 @click.option("--seconds", type=DRIVE_SECONDS, help="Length of the drive. [default: all of LOG, or 30]")
 @seed_option

@@ -8,12 +8,15 @@ import threading
 from xml.etree import ElementTree
 
 import can
+import numpy as np
 import pytest
 from live_player import paced
 from live_tools import WHEEL_KEY, Adapter, attacked_drive, read_rows, verdicts
 from rig import wait_for
 
-from canwarden.bench.rig.bench_test_checks import Update, match
+from canwarden.bench.rig.bench_test_checks import BenchResult, Limits, Update, detection_checks, match
+from canwarden.bench.rig.replay import Played
+from canwarden.bench.rig.replay_drive import choose_attacks, choose_drive
 from canwarden.bench.sim.drive import SPLIT_DBC_PATH
 from canwarden.edge.bundle import SHIPPED_PATH, open_bundle
 from canwarden.edge.live.destinations import OutputOptions
@@ -152,6 +155,20 @@ def test_bench_fails_when_no_monitor_answers(canwarden):
         "bench", *VIRTUAL, "--verdict-channel", "nobody", "--seconds", 6, "--attack", "additive", exit_code=1
     )
     assert "missed" in said.output and "600 of 600 updates had no verdict" in said.output
+
+
+def test_a_drive_that_is_too_short_for_every_kind_of_attack_says_so():
+    bundle, said, kinds = open_bundle(SHIPPED_PATH), [], ["offset", "majority", "zero"]
+    attacks = choose_attacks(choose_drive(None, bundle, 6, 0, None, said.append), bundle, kinds, 0, said.append)
+    assert attacks[0].kind == "offset" and "zero" in said[0] and "offset" not in said[0]
+
+
+@pytest.mark.parametrize("lag_s", [0.001, 0.2])
+def test_a_false_alarm_is_put_down_to_the_sender_only_if_it_stalled(lag_s):
+    times_s = np.arange(500) / 100
+    result = BenchResult([], Played(500, 5.0, lag_s), [], 0.0, times_s, times_s > 4, Limits())
+    check = detection_checks(result, [], [])[-1]
+    assert not check.passed and ("stalled for 200 ms" in check.detail) == (lag_s == 0.2)
 
 
 def test_a_verdict_is_paired_with_its_own_frame_across_a_loss():
