@@ -19,8 +19,9 @@ from canwarden.bench.search.wheel_stage import Scene
 from canwarden.calibrate.wheel_bundle import open_model
 from canwarden.edge.interpreter import Int8Model
 from canwarden.edge.wheels import features
+from canwarden.edge.wheels.config import WheelConfig
 from canwarden.train.wheels.attacks import float_twin
-from canwarden.train.wheels.data import with_window
+from canwarden.train.wheels.data import Car, with_window
 from canwarden.train.wheels.model import STATE_SIZE, feature_sequence
 
 KINDS = ("additive", "random", "drift", "held", "freeze", "creep")
@@ -49,8 +50,8 @@ def main():
             forged = Scene(scene.bundle, inject(scene.frames, attacks))
             ticks = with_window(np.rint(forged.wheels_kph * features.TICKS_PER_KPH)).astype(np.float32)
             periods_s = np.full((1, len(forged.wheels_kph)), scene.period_s, np.float32)
-            proportion = np.array([scene.wheelbase_per_track], np.float32)
-            x = features.to_int8(feature_sequence(ticks[None], periods_s, proportion).numpy())
+            cars = np.array([Car.of(WheelConfig.from_json(scene.bundle.section("wheels")))], np.float32)
+            x = features.to_int8(feature_sequence(ticks[None], periods_s, cars).numpy())
             flags["truth"].append(forged.wheels_kph != scene.wheels_kph)
             int8.reset()
             flags["INT8"].append(np.array([int8.step(step) for step in x])[:, :4] >= 0)

@@ -13,7 +13,8 @@ TICKS_PER_KPH = 100
 TOP_TICKS = 400 * TICKS_PER_KPH
 WINDOW = 12  # updates
 FEATURE_SCALE = 1 / 128  # every feature lies between -1 and 1
-FEATURE_COUNT = 26
+FEATURE_COUNT = 27
+DRIVEN_FEATURE = {"front": 0.5, "rear": -0.5, "all": 0.0, "unknown": 0.0}  # only a driven wheel can spin
 PAUSE_PERIODS = 3.5  # a longer step is a pause, and the model is told its length
 LONGEST_PAUSE_S = 2.0  # after a longer one, the model starts afresh
 
@@ -51,9 +52,12 @@ def features(
     old: Sequence[Any],
     excess_left: Any,
     excess_right: Any,
-    period: Any,
+    setting: Any,
 ) -> tuple[Any, ...]:
-    """`now`, `last` and `old` are the four wheels in ticks: at this update, the one before and WINDOW before."""
+    """`now`, `last` and `old` are the four wheels in ticks: at this update, the one before and WINDOW before.
+
+    `setting` holds the last two features: of the period, and of the driven axle.
+    """
     fl, fr, rl, rr = now
     last_fl, last_fr, last_rl, last_rr = last
     old_fl, old_fr, old_rl, old_rr = old
@@ -64,7 +68,7 @@ def features(
         change[d_fl], change[d_fr], change[d_rl], change[d_rr],
         stir[d_fl], stir[d_fr], stir[d_rl], stir[d_rr],
         gap[fl - old_fl], gap[fr - old_fr], gap[rl - old_rl], gap[rr - old_rr],
-        level[fl], level[fr], level[rl], level[rr], period,
+        level[fl], level[fr], level[rl], level[rr], setting,
     )  # fmt: skip
 
 
@@ -74,7 +78,7 @@ def view_from(wheel: int) -> np.ndarray:
     others = (wheel ^ 1, wheel ^ 2, wheel ^ 3)
     picks = [(pairs.index((min(wheel, other), max(wheel, other))), 1 if wheel < other else -1) for other in others]
     picks += [(6 + wheel % 2, 1 if wheel < 2 else -1), (8, 1 if wheel in (0, 3) else -1)]
-    picks += [(first + wheel, 1) for first in (9, 13, 17, 21)] + [(FEATURE_COUNT - 1, 1)]
+    picks += [(first + wheel, 1) for first in (9, 13, 17, 21)] + [(25, 1), (26, 1 if wheel < 2 else -1)]
     return np.stack([sign * np.eye(FEATURE_COUNT, dtype=np.float32)[index] for index, sign in picks], 1)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from ..interpreter import Int8Model
 from .config import WheelConfig
-from .features import FEATURE_COUNT, TICKS_PER_KPH, WINDOW, features, front_excess, period_feature, tables, to_int8
+from .features import DRIVEN_FEATURE, FEATURE_COUNT, TICKS_PER_KPH, WINDOW, features, front_excess, period_feature, tables, to_int8
 
 Ticks = tuple[int, ...]
 STEPS_PER_LOGIT = 8
@@ -25,24 +25,26 @@ class Scorer(NamedTuple):
 
 
 @lru_cache(1024)
-def _period_byte(period_s: float) -> int:
-    return int(to_int8(period_feature(np, period_s))) & 0xFF
+def _setting(period_s: float, driven: str) -> bytes:
+    return to_int8(np.array([period_feature(np, period_s), DRIVEN_FEATURE[driven]])).tobytes()
 
 
 def make_scorer(model: Int8Model, config: WheelConfig) -> Scorer:
-    form = (len(model.x.buffer), len(model.y.buffer), model.y.scale)
-    if not (model.state_in and model.state_out) or form != (FEATURE_COUNT, 5, 1 / STEPS_PER_LOGIT):
+    setting_bytes = len(model.x.buffer) - (FEATURE_COUNT - 2)  # a stored bundle's model may not take the driven axle
+    form = (setting_bytes in (1, 2), len(model.y.buffer), model.y.scale)
+    if not (model.state_in and model.state_out) or form != (True, 5, 1 / STEPS_PER_LOGIT):
         raise ValueError("wheels.tflite is not a model of the kind that `model` names")
     gap, change, stir, level = tables()
     wheelbase_per_track = config.wheelbase_per_track
     x, y, state_in, state_out = model.x.buffer, model.y.buffer, model.state_in.buffer, model.state_out.buffer
-    invoke, pack, unpack = model.invoke, partial(Struct(f"{FEATURE_COUNT}B").pack_into, x, 0), Struct("5b").unpack
+    invoke, unpack = model.invoke, Struct("5b").unpack
+    pack = partial(Struct(f"{FEATURE_COUNT - 2}B{setting_bytes}s").pack_into, x, 0)
     window: deque[Ticks] = deque(maxlen=WINDOW)
-    period = 0
+    setting = b""
 
     def observe(now: Ticks) -> None:
         left, right = front_excess(hypot, floor, now, wheelbase_per_track)
-        pack(*features(gap, change, stir, level, now, window[-1], window[0], left, right, period))
+        pack(*features(gap, change, stir, level, now, window[-1], window[0], left, right, setting))
         window.append(now)
 
     def infer() -> tuple[int, ...]:
@@ -55,8 +57,8 @@ def make_scorer(model: Int8Model, config: WheelConfig) -> Scorer:
         model.reset()
 
     def set_period(period_s: float) -> None:
-        nonlocal period
-        period = _period_byte(round(period_s, 4))
+        nonlocal setting
+        setting = _setting(round(period_s, 4), config.driven)
 
     return Scorer(observe, infer, restart, set_period)
 

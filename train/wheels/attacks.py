@@ -11,10 +11,10 @@ from ...edge.bundle import Bundle
 from ...edge.wheels.config import WheelConfig
 from ...edge.wheels.features import TICKS_PER_KPH, TOP_TICKS, WINDOW
 from ...firmware_interface.errors import CanwardenError
-from ...quantize.weights import load_weights
+from ...quantize.weights import unpack_weights
 from ..gradient_attacks import differentiate, pgd, run_attack
 from ..hardening import Recipe, retrain
-from .data import Batch, stack, with_window
+from .data import Batch, Car, stack, with_window
 from .model import STATE_SIZE, WheelModel, feature_sequence, wheel_loss
 from .training import STRETCH_UPDATES, Trainer
 
@@ -27,8 +27,11 @@ def float_twin(bundle: Bundle) -> WheelModel:
     """The float model that the bundle's INT8 file was made from."""
     if bundle.section("wheels")["model"]["kind"] != "default":
         raise CanwardenError(f"{bundle.path}: this needs the default wheel model, not the published one; train that")
-    model = WheelModel()
-    load_weights(model, bundle.file("wheels.weights.npz"))
+    model, (sight, *others) = WheelModel(), unpack_weights(bundle.file("wheels.weights.npz"))
+    # A stored bundle's model may lack the last feature of each wheel's view.
+    views = sight.reshape(4, -1, sight.shape[1])
+    views = np.pad(views, ((0, 0), (0, model.views.shape[1] // 4 - views.shape[1]), (0, 0)))
+    model.set_weights([views.reshape(-1, sight.shape[1]), *others])
     return model
 
 
@@ -40,12 +43,12 @@ def proposer(bundle: Bundle, method: str, seed: int = 0) -> Propose:
     """Shapings by FGSM, BIM or PGD, for `attack_wheels` to write out and score in the real engine."""
     model, config = float_twin(bundle), WheelConfig.from_json(bundle.section("wheels"))
     ticks_per_kph, rng = TICKS_PER_KPH * np.array(config.ratios), np.random.default_rng(seed)
-    proportion = np.array([config.wheelbase_per_track], np.float32)
+    cars = np.array([Car.of(config)], np.float32)
     sequence = tf.function(model.sequence, reduce_retracing=True)
 
     @differentiate
     def gain(ticks: tf.Tensor, periods_s: tf.Tensor, state: tf.Tensor, wanted: tf.Tensor) -> tf.Tensor:
-        logits = model.sequence(feature_sequence(ticks, periods_s, proportion), state)[0]
+        logits = model.sequence(feature_sequence(ticks, periods_s, cars), state)[0]
         # Logits far on the attacker's side are worth no more, and those far on ours still give a gradient.
         return -tf.reduce_sum(tf.nn.softplus(2 - wanted * logits) * abs(wanted), (0, 2))
 
@@ -54,7 +57,7 @@ def proposer(bundle: Bundle, method: str, seed: int = 0) -> Propose:
             np.full((1, len(kph)), problem.period_s, np.float32) for kph in (problem.lead_in_kph, problem.wheels_kph)
         )
         lead_in = with_window(_possible(problem.lead_in_kph * ticks_per_kph))[None].astype(np.float32)
-        _, state = sequence(feature_sequence(lead_in, before_s, proportion), tf.zeros((1, STATE_SIZE)))
+        _, state = sequence(feature_sequence(lead_in, before_s, cars), tf.zeros((1, STATE_SIZE)))
         told = _possible((problem.wheels_kph + problem.lie_kph) * ticks_per_kph)
         ticks = np.concatenate([lead_in[0, -WINDOW:], told])[None].astype(np.float32)
         held = np.isin(np.arange(4), problem.held)
@@ -78,7 +81,7 @@ def harden_model(trainer: Trainer, recipe: Recipe, steps_per_round: int) -> list
     @partial(differentiate, jit_compile=True)
     def loss(ticks: tf.Tensor, batch: Batch, states: tf.Tensor) -> tf.Tensor:
         return wheel_loss(
-            model.sequence(feature_sequence(ticks, batch.periods_s, batch.wheelbase_per_track), states)[0],
+            model.sequence(feature_sequence(ticks, batch.periods_s, batch.cars), states)[0],
             batch.forged,
             batch.weights,
         )

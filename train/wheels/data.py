@@ -8,10 +8,12 @@ from numpy.random import Generator
 
 from ...bench.attacks.shapes import SHAPES, Moment
 from ...bench.sim.drive import random_car, simulate_drive
-from ...edge.wheels.features import LONGEST_PAUSE_S, PAUSE_PERIODS, TICKS_PER_KPH, TOP_TICKS, WINDOW
+from ...edge.wheels.config import WheelConfig
+from ...edge.wheels.features import DRIVEN_FEATURE, LONGEST_PAUSE_S, PAUSE_PERIODS, TICKS_PER_KPH, TOP_TICKS, WINDOW
 
 DRIVE_UPDATES = 4096
 FORGERIES_PER_DRIVE = 4
+HIDDEN_ONSET_SHARE = 0.07  # of lies, those that begin behind a pause
 SKEWED_SHARE = 0.07  # with a message for each axle, one may be an update behind the other
 # Beyond what mixed driving has: wheelspin and ABS are brief, and hard to learn.
 SCENARIO_SHARES = {"mixed": 0.78, "hard": 0.22}
@@ -23,10 +25,21 @@ LIE_SHARES = {
 SUDDEN_LIE_SHARES = {"offset": 0.62, "rush": 0.14, "noise": 0.06, "zero": 0.06, "constant": 0.06, "alternate": 0.06}
 
 
+class Car(NamedTuple):
+    """What the runtime is told of a car."""
+
+    wheelbase_per_track: float
+    driven: float  # as a feature
+
+    @classmethod
+    def of(cls, config: WheelConfig) -> "Car":
+        return cls(config.wheelbase_per_track, DRIVEN_FEATURE[config.driven])
+
+
 class Clean(NamedTuple):
     wheels_kph: np.ndarray  # [update, wheel]
     period_s: float
-    wheelbase_per_track: float  # as the runtime would assume it
+    car: Car
     resolution_kph: float
 
 
@@ -36,7 +49,7 @@ class Batch(NamedTuple):
     weights: np.ndarray  # like `forged`: how much that label counts
     lies_kph: np.ndarray  # like `forged`: the size of the lie
     periods_s: np.ndarray  # [drive, update]
-    wheelbase_per_track: np.ndarray  # [drive]
+    cars: np.ndarray  # [drive, field of Car]
 
 
 def _pick(rng: Generator, shares: dict[str, float]) -> str:
@@ -53,7 +66,11 @@ def simulated_clean(rng: Generator) -> Clean:
     seconds = 1.05 * DRIVE_UPDATES / sensors.rate_hz / (1 - sensors.lost_share)
     drive = simulate_drive(seed, seconds, _pick(rng, SCENARIO_SHARES), chassis, sensors)
     assumed = chassis.wheelbase_m / chassis.track_m if rng.random() < 0.4 else 1.75
-    return Clean(drive.wheels_kph[:DRIVE_UPDATES], seconds / len(drive.times_s), assumed, sensors.resolution_kph)
+    # A short log does not show the driven axle, and a car that drives all four may seem to drive one.
+    mistaken = rng.random() < (0.3 if chassis.driven == "all" else 0.01)
+    driven = str(rng.choice(("front", "rear") if mistaken else (chassis.driven, "unknown")))
+    car = Car(assumed, DRIVEN_FEATURE[driven])
+    return Clean(drive.wheels_kph[:DRIVE_UPDATES], seconds / len(drive.times_s), car, sensors.resolution_kph)
 
 
 def _with_other_tyres(rng: Generator, wheels_kph: np.ndarray) -> np.ndarray:
@@ -105,19 +122,24 @@ def _schedule(rng: Generator, period_s: float) -> Iterator[tuple[int, int, np.nd
     start = 0 if rng.random() < 0.1 else int(rng.uniform(0.2, 6) / period_s)
     while start < DRIVE_UPDATES:
         # With no onset to go by, three forged wheels cannot be told from one.
-        count = rng.choice((1, 2, 3, 4), p=(0.4, 0.27, 0.21, 0.12)) if start else rng.choice((1, 1, 2))
+        count = rng.choice((1, 2, 3, 4), p=(0.37, 0.28, 0.21, 0.14)) if start else rng.choice((1, 1, 2))
         longest_s = 40 if rng.random() < 0.25 else 11
         length_s = _log_uniform(rng, 0.3, 4) if count == 4 or rng.random() < 0.4 else _log_uniform(rng, 2.5, longest_s)
         yield start, int(length_s / period_s), rng.permutation(4)[:count]
         start += int((length_s + rng.uniform(0.5, 7)) / period_s)
 
 
-def _survivors(rng: Generator, period_s: float) -> np.ndarray:
+def _survivors(rng: Generator, period_s: float, onsets: Sequence[int]) -> np.ndarray:
     """The updates that are left after a few pauses, or after a logger that loses most frames."""
     kept, mode = np.ones(DRIVE_UPDATES, bool), rng.random()
     per_s, longest_s = (0, 1) if mode < 0.75 else (0.15, LONGEST_PAUSE_S) if mode < 0.95 else (3, 0.35)
     for start in rng.integers(1, DRIVE_UPDATES, rng.poisson(per_s * DRIVE_UPDATES * period_s)):
         kept[start : start + round(_log_uniform(rng, 0.03, longest_s) / period_s)] = False
+    for onset in onsets:
+        if rng.random() < HIDDEN_ONSET_SHARE:
+            length = round(_log_uniform(rng, 0.05, 0.5) / period_s)
+            start = max(onset - int(rng.integers(-2, length + 1)), 1)
+            kept[start : start + length] = False
     return np.flatnonzero(kept)
 
 
@@ -130,10 +152,11 @@ def forge(rng: Generator, clean: Clean) -> Batch:
     """One drive with lies in it; the arrays lack the drive axis."""
     wheels_kph = clean.wheels_kph.copy()
     forged, weights = np.zeros(wheels_kph.shape, np.float32), np.ones(wheels_kph.shape, np.float32)
-    for start, length, wheels in _schedule(rng, clean.period_s):
+    schedule = list(_schedule(rng, clean.period_s))
+    for start, length, wheels in schedule:
         span = slice(start, min(start + max(length, 1), DRIVE_UPDATES))
         lie = _pick(rng, SUDDEN_LIE_SHARES if len(wheels) == 4 else LIE_SHARES)
-        if lie == "ramp" and len(wheels) > 1 and rng.random() < (0.85 if len(wheels) == 3 else 0.5):
+        if lie == "ramp" and len(wheels) > 1 and rng.random() < (0.8 if len(wheels) == 3 else 0.3):
             wheels = wheels[:1]  # one wheel drifting is the simpler account of three drifting the other way
         lie_kph = _lie_kph(rng, lie, clean, span, wheels)
         if lie in ("offset", "ramp", "gain") and len(wheels) < 4:
@@ -155,11 +178,11 @@ def forge(rng: Generator, clean: Clean) -> Batch:
         for values in (wheels_kph, forged, weights, lies_kph):
             values[1:, late] = values[:-1, late].copy()
     ticks = np.rint(wheels_kph * TICKS_PER_KPH).clip(0, TOP_TICKS - 1).astype(np.float32)
-    kept = _survivors(rng, clean.period_s)
+    kept = _survivors(rng, clean.period_s, [start for start, _, _ in schedule])
     steps = np.diff(kept, prepend=-1)
     periods_s = (clean.period_s * np.where(steps > PAUSE_PERIODS, steps, 1)).astype(np.float32)
-    wheelbase_per_track = np.array(clean.wheelbase_per_track, np.float32)
-    return Batch(with_window(ticks[kept]), forged[kept], weights[kept], lies_kph[kept], periods_s, wheelbase_per_track)
+    car = np.array(clean.car, np.float32)
+    return Batch(with_window(ticks[kept]), forged[kept], weights[kept], lies_kph[kept], periods_s, car)
 
 
 def forged_drives(rng: Generator, own: Sequence[Clean] = ()) -> Iterator[Batch]:

@@ -20,7 +20,7 @@ TOLERANCE_LOGITS = 0.6
 def export(model: WheelModel) -> dict[str, bytes]:
     drives = (drive for drive in forged_drives(np.random.default_rng(0)) if len(drive.forged) >= SAMPLE_UPDATES)
     batch = stack([stretch(drive, 0, SAMPLE_UPDATES) for drive in islice(drives, 0, 3 * SAMPLE_DRIVES, 3)])
-    x = to_int8(feature_sequence(batch.ticks, batch.periods_s, batch.wheelbase_per_track).numpy())
+    x = to_int8(feature_sequence(batch.ticks, batch.periods_s, batch.cars).numpy())
     real_x = x.astype(np.float32) * FEATURE_SCALE
     sequence = tf.function(model.sequence)
     samples, state = [], tf.zeros((SAMPLE_DRIVES, STATE_SIZE))

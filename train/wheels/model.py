@@ -6,6 +6,7 @@ which makes training several times shorter. The shared weights unfold into plain
 """
 
 from collections.abc import Callable
+from math import gcd
 from typing import Any
 
 import keras
@@ -18,6 +19,7 @@ from ...edge.wheels import features
 STATE_UNITS, FIRST_UNITS, SECOND_UNITS = 20, 48, 32
 STATE_SIZE = 4 * STATE_UNITS
 LOGIT_LIMIT = 16.0
+UNROLLED = 8  # updates in each turn of the compiled loop, which halves the time of a training step
 
 # (values, low, high) -> the values as INT8 would hold them over that range
 Snap = Callable[[tf.Tensor, float, float], tf.Tensor]
@@ -33,8 +35,9 @@ class _Indexed:
         return tf.clip_by_value(self.curve(ticks), -127 / 128, 127 / 128)
 
 
-def feature_sequence(ticks: tf.Tensor, periods_s: tf.Tensor, wheelbase_per_track: tf.Tensor) -> tf.Tensor:
-    """[drive, WINDOW + update, wheel] to [update, drive, feature], with gradients."""
+def feature_sequence(ticks: tf.Tensor, periods_s: tf.Tensor, cars: tf.Tensor) -> tf.Tensor:
+    """[drive, WINDOW + update, wheel] to [update, drive, feature], with gradients. `cars` has a `Car` for each drive."""
+    wheelbase_per_track, driven = tf.unstack(cars, axis=1)
     wheels, window = tf.transpose(ticks, (2, 1, 0)), features.WINDOW
     now, last, old = map(tf.unstack, (wheels[:, window:], wheels[:, window - 1 : -1], wheels[:, :-window]))
     left, right = features.front_excess(
@@ -42,7 +45,8 @@ def feature_sequence(ticks: tf.Tensor, periods_s: tf.Tensor, wheelbase_per_track
     )
     gap, change, stir, level = map(_Indexed, features.curves(keras.ops))
     period = features.period_feature(keras.ops, tf.transpose(periods_s))
-    return tf.stack(features.features(gap, change, stir, level, now, last, old, left, right, period), -1)
+    *of_wheels, _ = features.features(gap, change, stir, level, now, last, old, left, right, None)
+    return tf.stack([*of_wheels, period, driven * tf.ones_like(period)], -1)
 
 
 def _unfold(shared: tf.Tensor) -> tf.Tensor:
@@ -67,7 +71,7 @@ def _cell(layers: dict[str, Any], x: tf.Tensor, state: tf.Tensor, snap: Snap) ->
     gate, proposal = (tf.reshape(dense(name, each), (-1, STATE_SIZE)) for name in ("gate", "proposal"))
     gate, proposal = snap(tf.sigmoid(snap(gate, -8, 8)), 0, 1), snap(tf.tanh(snap(proposal, -4, 4)), -1, 1)
     # In this form the state is rounded only once a step, and stays exactly as it is while its gate is shut.
-    towards = snap(proposal - state, -1, 1)
+    towards = snap(tf.clip_by_value(proposal - state, -1, 1), -1, 1)
     return hidden, snap(state + snap(gate * towards, -1, 1), -1, 1)
 
 
@@ -126,12 +130,20 @@ class WheelModel(keras.Model):
 
         def snap(values: tf.Tensor, low: float, high: float) -> tf.Tensor:
             step = _int8_step(low, high)
-            values = tf.clip_by_value(values, low, low + 255 * step)
-            return values + tf.stop_gradient(rounded * (tf.round(values * (1 / step)) * step - values))
+            held = tf.clip_by_value(values, low, low + 255 * step)
+            return values + tf.stop_gradient(held + rounded * (tf.round(held * (1 / step)) * step - held) - values)
 
-        layers, start = self.unfolded(), (tf.zeros((tf.shape(state)[0], 4 * SECOND_UNITS)), state)
-        hidden, states = tf.scan(lambda carried, step: _cell(layers, step, carried[1], snap), snap(x, -1, 1), start)
-        return hidden @ layers["head"][0] + layers["head"][1], states[-1]
+        def advance(carried: tuple[tf.Tensor, tf.Tensor], updates: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+            hiddens, state = [], carried[1]
+            for update in tf.unstack(updates):
+                hidden, state = _cell(layers, update, state, snap)
+                hiddens.append(hidden)
+            return tf.stack(hiddens), state
+
+        layers, drives, unrolled = self.unfolded(), tf.shape(state)[0], gcd(x.shape[0] or 1, UNROLLED)
+        turns = tf.reshape(snap(x, -1, 1), (-1, unrolled, drives, features.FEATURE_COUNT))
+        hidden, states = tf.scan(advance, turns, (tf.zeros((unrolled, drives, 4 * SECOND_UNITS)), state))
+        return tf.reshape(hidden, (-1, drives, 4 * SECOND_UNITS)) @ layers["head"][0] + layers["head"][1], states[-1]
 
 
 class WheelStep(keras.Model):

@@ -19,7 +19,7 @@ from ...edge.wheels.config import WheelConfig
 from ...firmware_interface.errors import CanwardenError
 from ...firmware_interface.files import refuse_overwriting_inputs
 from ..hardening import Recipe
-from .data import DRIVE_UPDATES, Clean
+from .data import DRIVE_UPDATES, Car, Clean
 
 SHORTEST_STRETCH_S = 10.0
 
@@ -44,7 +44,7 @@ def _own_drives(config: WheelConfig, logs: Sequence[Path], notice: Callable[[str
     for times_s, wheels_kph in zip(np.split(updates.times_s, breaks), np.split(abs(updates.kph), breaks)):
         if len(times_s) and times_s[-1] - times_s[0] >= SHORTEST_STRETCH_S:
             padded_kph = np.pad(wheels_kph, ((0, max(DRIVE_UPDATES - len(times_s), 0)), (0, 0)), "reflect")
-            drives.append(Clean(padded_kph, float(np.diff(times_s).mean()), config.wheelbase_per_track, 0.01))
+            drives.append(Clean(padded_kph, float(np.diff(times_s).mean()), Car.of(config), 0.01))
     if not drives:
         raise CanwardenError(
             f"{logs[0]}: the logs hold no {SHORTEST_STRETCH_S:g} s of unbroken, clean driving; record a longer drive"

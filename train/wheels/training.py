@@ -48,7 +48,7 @@ class Trainer:
         self.learn = tf.function(self._learn, jit_compile=True)
         self.run = tf.function(
             lambda batch, states: model.sequence(
-                feature_sequence(batch.ticks, batch.periods_s, batch.wheelbase_per_track), states
+                feature_sequence(batch.ticks, batch.periods_s, batch.cars), states
             ),
             jit_compile=True,
         )
@@ -57,7 +57,7 @@ class Trainer:
         """The loss, the states at the end, and how near each clean drive came to an alarm."""
         # Most drives run with INT8's rounding. The rest keep the model from leaning on it.
         rounded = tf.cast(tf.range(states.shape[0]) % 3 > 0, tf.float32)[:, None]
-        x = feature_sequence(batch.ticks, batch.periods_s, batch.wheelbase_per_track)
+        x = feature_sequence(batch.ticks, batch.periods_s, batch.cars)
         with tf.GradientTape() as tape:
             logits, states = self.model.sequence(x, states, rounded)
             loss = tf.reduce_mean(shares * wheel_loss(logits, batch.forged, batch.weights))

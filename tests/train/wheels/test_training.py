@@ -20,8 +20,8 @@ from canwarden.train.wheels.model import WheelModel, feature_sequence
 
 def test_the_runtimes_tables_give_the_features_that_training_sees():
     bundle, batch = open_bundle(SHIPPED_PATH), stack([next(forged_drives(np.random.default_rng(3)))])
-    batch.wheelbase_per_track[0] = 1.75
-    expected = features.to_int8(feature_sequence(batch.ticks, batch.periods_s, batch.wheelbase_per_track).numpy())[:, 0]
+    batch.cars[0] = 1.75, 0
+    expected = features.to_int8(feature_sequence(batch.ticks, batch.periods_s, batch.cars).numpy())[:, 0]
     model = Int8Model(bundle.file("wheels.tflite"))
     scorer, got = make_scorer(model, WheelConfig.from_json(bundle.section("wheels"))), []
     ticks = [tuple(row) for row in batch.ticks[0].astype(int).tolist()]
