@@ -86,6 +86,14 @@ def sides_disagree(updates: Updates) -> bool:
     return updates.seconds(turns) > 1.5 and np.mean(((kph[:, 1] - kph[:, 0]) * updates.lateral_kph)[turns] < 0) > 0.9
 
 
+def axles_are_open(updates: Updates) -> bool:
+    """Whether both axles follow the turns. The wheels of a locked axle keep one speed."""
+    kph = updates.smooth_kph
+    least_kph, most_kph = np.sort(abs(kph[:, 1::2] - kph[:, ::2]), axis=1).T
+    turns = (most_kph > 0.5 + 0.01 * updates.speed_kph) & (kph.min(1) > 3)
+    return updates.seconds(turns) > 1.5 and bool(np.median(least_kph[turns] / most_kph[turns]) > 0.5)
+
+
 def fit_driven(updates: Updates, wheelbase_per_track: float) -> str:
     """The axle that runs ahead of the other as the car pulls harder."""
     speed_kph, pull_kph_s = updates.speed_kph, updates.acceleration_kph_s

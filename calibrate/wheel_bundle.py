@@ -221,7 +221,13 @@ class Calibration:
         weights, phases = fit_weights(updates, proportion, driven, braking, reference_kph)
         self._fitted += [f"{phase} weights" for phase in phases]
         self.config = replace(
-            self.config, ratios=ratios, wheelbase_per_track=proportion, driven=driven, context=context, weights=weights
+            self.config,
+            ratios=ratios,
+            wheelbase_per_track=proportion,
+            driven=driven,
+            open_axles=geometry.axles_are_open(updates),
+            context=context,
+            weights=weights,
         )
 
 

@@ -8,7 +8,10 @@ Detectors = dict[str, dict[str, Any]]
 Files = dict[str, bytes]
 
 # The wheel models that earlier releases shipped. Today's alarm rule needs a model that was trained for it.
-EARLIER_WHEEL_MODELS = {"3a5d415216dd982616776d8584c3229759999965616568624ea701e2b6a7e339"}
+EARLIER_WHEEL_MODELS = {
+    "3a5d415216dd982616776d8584c3229759999965616568624ea701e2b6a7e339",
+    "6244eb71aab7b66569ae7075a9fb138a277f8d8f35eb0dc419633716e941bae1",
+}
 WHEEL_MODEL_FILES = ("wheels.tflite", "wheels.reference.npz", "wheels.weights.npz")
 
 

@@ -20,7 +20,7 @@ CERTAIN_LOGIT, EVIDENCE_LOGIT_S = 1.0, 0.1  # the alarm's logit counts above the
 MOST_PER_UPDATE = 0.4 * EVIDENCE_LOGIT_S  # a bus error damages one frame, which the network sees as two changes
 CLEAR_S = 0.1  # bridges the frames in which a noisy lie happens to be true
 ROLLING_KPH = 0.5  # more than a parked car's rocking shows
-HARMLESS_KPH = 0.9  # a spare is this far from the others before it can be measured
+HARMLESS_KPH = 1.2  # slow sensors in a crawl, or a spare before it can be measured, are this far apart
 UNDECIDED_KPH = 10.0  # with no majority for it, a speed is given only while the wheels are this close
 
 
@@ -29,11 +29,9 @@ def _spread_kph(wheels_kph: Sequence[float], mask: int) -> float:
     return max(chosen_kph) - min(chosen_kph)
 
 
-def _memory_overrules(memory: Memory, jumped: int, flagged: int) -> bool:
-    """Where the two together leave no wheel, unless the rest have jumped too, or it is all one small lie."""
-    return bool(jumped & ~flagged or memory.far) and not any(
-        jump.at_once for wheel, jump in memory.jumps.items() if not jumped >> wheel & 1
-    )
+def _memory_overrules(jumped: int, far: int, flagged: int) -> bool:
+    """Where the two together leave no wheel, unless it is all one small lie."""
+    return bool(jumped & ~flagged or far)
 
 
 def _minority(astray: int, suspects: int) -> int:
@@ -54,10 +52,9 @@ class Arbiter:
         self.memory, self.accelerometer, self.recovery = Memory(), Accelerometer(), recovery
         self.rigid, self.floor_kph = RigidCheck(config, recovery), config.floor_kph
         self.context: dict[str, float] = {}
-        self.flagged = self.jumped = self.astray = self.forged = (
-            0  # masks: by the network, the memory, the rigid check, all
-        )
-        self.unflagged = 0  # the mask of those that the memory or the rigid check held without the network
+        self.flagged = self.jumped = self.astray = 0  # masks: by the network, the memory and the rigid-car check
+        self.forged = 0  # the mask that comes of them
+        self.unflagged = 0  # those that the memory or the rigid-car check held without the network
         self.contradicted = ""  # the role of a context signal that disagrees with wheels that agree
         self.added_frames: tuple[int, str] | None = None  # the wheels in that message, and the reason
         self.evidence_logit_s = 0.0
@@ -81,32 +78,22 @@ class Arbiter:
         return bool(news)
 
     def decide(self, clock_s: float, received_kph: Sequence[float], wheels_kph: Sequence[float], invalid: int) -> bool:
-        """Set `forged` and `alarm`. True if the network is misled, or would take a forgotten lie's end for a start."""
-        valid, unflagged, memory = ALL_FOUR ^ invalid, self.unflagged, self.memory
+        """Set `forged` and `alarm`. True if the network should start afresh, lest it take a lie's end for a start."""
+        valid, memory, certain = ALL_FOUR ^ invalid, self.memory, self.evidence_logit_s >= EVIDENCE_LOGIT_S
         flagged = self.flagged & valid
-        certain = self.evidence_logit_s >= EVIDENCE_LOGIT_S
-        suspected = flagged if self.alarm or certain or flagged == valid else 0
         if self.physics:
-            self.jumped = memory.step(clock_s, received_kph, invalid, suspected, self.recovery.acceleration_kph_per_s)
-        agreed = self.physics and flagged and self._wheels_agree(wheels_kph)
+            blamed = flagged if self.alarm or certain else 0
+            self.jumped = memory.step(clock_s, received_kph, invalid, blamed, self.recovery.acceleration_kph_per_s)
+        agreed = bool(self.physics and flagged and self._wheels_agree(wheels_kph))
         self.agreed_s = min(self.agreed_s, clock_s) if agreed else inf
-        if clock_s - self.agreed_s > SETTLE_S:
+        if overruled := clock_s - self.agreed_s > SETTLE_S:
             flagged, self.evidence_logit_s = 0, 0.0
-        misled = self.flagged == ALL_FOUR and agreed and not flagged
         if self.astray:
             self.astray = self.rigid.away(self.astray, wheels_kph, invalid, self.context)
-        forged = self.jumped | flagged
-        if forged == ALL_FOUR and _memory_overrules(memory, self.jumped, flagged):
-            forged = self.jumped
-        if (
-            self.astray & ~forged
-            and forged | self.astray != valid
-            and _spread_kph(wheels_kph, valid & ~forged) > LIMIT_KPH
-        ):
-            forged |= self.astray
+        forged = self._ranked(flagged, valid, wheels_kph)
         check = (
-            (flagged and not agreed and certain and "model")
-            or (self.jumped == valid != 0 and memory.is_sure and "jump")
+            (flagged and certain and not agreed and "model")
+            or (self.jumped and memory.is_sure(self.jumped == valid) and "jump")
             or (self.astray and "rigid")
             or (self.contradicted and "context")
             or (self.added_frames and "frames")
@@ -120,12 +107,19 @@ class Arbiter:
             forged, check = standing, ""
         elif check or forged or self.forged:
             self.cause_s = clock_s
-        self.alarm = (self.alarm or check) if clock_s - self.cause_s < CLEAR_S else ""
-        self.forged = forged | self.forged & invalid
-        memory.held_down |= bool(self.alarm) and forged == ALL_FOUR and not any(wheels_kph)
+        self.alarm, self.forged = (self.alarm or check) if clock_s - self.cause_s < CLEAR_S else "", forged
         self.busy = bool(self.alarm or self.flagged or forged or self.evidence_logit_s or memory.jumps or memory.lies)
+        released = bool(self.unflagged & valid and not (self.jumped or self.astray))
         self.unflagged = (self.jumped | self.astray) & ~flagged
-        return bool(misled) or bool(unflagged & valid and not (self.jumped or self.astray))
+        return released or memory.taken_back or (overruled and self.flagged == ALL_FOUR)
+
+    def _ranked(self, flagged: int, valid: int, wheels_kph: Sequence[float]) -> int:
+        forged = self.jumped | flagged
+        if forged == ALL_FOUR and _memory_overrules(self.jumped, self.memory.far, flagged):
+            forged = self.jumped
+        # The rigid-car check has its say only while the wheels that the others trust still disagree.
+        unexplained = self.astray & ~forged and _spread_kph(wheels_kph, valid & ~forged) > LIMIT_KPH
+        return forged | self.astray if unexplained and forged | self.astray != valid else forged
 
     def _wheels_agree(self, wheels_kph: Sequence[float]) -> bool:
         """Whatever the network remembers, wheels that agree and have not jumped tell no lie."""

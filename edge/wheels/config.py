@@ -54,6 +54,7 @@ class WheelConfig:
     wheelbase_per_track: float = 1.75
     floor_kph: float = HIGHEST_FLOOR_KPH  # the sensors may read zero below this
     driven: str = "unknown"  # front, rear, all or unknown
+    open_axles: bool = False  # True if both axles were seen to follow a turn, so that neither is locked
     # {"traction": ..., "braking": ...}: for each class, the four wheels' weights. None: the defaults.
     weights: dict[str, list[list[float]]] | None = None
     recovery: str = "weighted"  # or a published rule: paper, recursive, voting

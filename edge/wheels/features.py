@@ -13,8 +13,7 @@ TICKS_PER_KPH = 100
 TOP_TICKS = 400 * TICKS_PER_KPH
 WINDOW = 12  # updates
 FEATURE_SCALE = 1 / 128  # every feature lies between -1 and 1
-FEATURE_COUNT = 27
-DRIVEN_FEATURE = {"front": 0.5, "rear": -0.5, "all": 0.0, "unknown": 0.0}  # only a driven wheel can spin
+FEATURE_COUNT, SETTING_COUNT = 28, 3
 PAUSE_PERIODS = 3.5  # a longer step is a pause, and the model is told its length
 LONGEST_PAUSE_S = 2.0  # after a longer one, the model starts afresh
 
@@ -42,6 +41,11 @@ def period_feature(xp: Any, period_s: Any) -> Any:
     return xp.log(xp.clip(period_s, 0.01, 0.04) / 0.02) + xp.log(xp.clip(period_s, 0.04, 1.4) / 0.04) / 12
 
 
+def drive_line_features(driven: str, open_axles: bool) -> tuple[float, float]:
+    """Only a driven wheel can spin, and only a locked axle can miss a turn. Zero stands for not known."""
+    return {"front": 0.5, "rear": -0.5}.get(driven, 0.0), 0.5 * open_axles
+
+
 def features(
     gap: Any,
     change: Any,
@@ -56,7 +60,7 @@ def features(
 ) -> tuple[Any, ...]:
     """`now`, `last` and `old` are the four wheels in ticks: at this update, the one before and WINDOW before.
 
-    `setting` holds the last two features: of the period, and of the driven axle.
+    `setting` holds the last features: of the period, and then of the drive line.
     """
     fl, fr, rl, rr = now
     last_fl, last_fr, last_rl, last_rr = last
@@ -78,7 +82,7 @@ def view_from(wheel: int) -> np.ndarray:
     others = (wheel ^ 1, wheel ^ 2, wheel ^ 3)
     picks = [(pairs.index((min(wheel, other), max(wheel, other))), 1 if wheel < other else -1) for other in others]
     picks += [(6 + wheel % 2, 1 if wheel < 2 else -1), (8, 1 if wheel in (0, 3) else -1)]
-    picks += [(first + wheel, 1) for first in (9, 13, 17, 21)] + [(25, 1), (26, 1 if wheel < 2 else -1)]
+    picks += [(first + wheel, 1) for first in (9, 13, 17, 21)] + [(25, 1), (26, 1 if wheel < 2 else -1), (27, 1)]
     return np.stack([sign * np.eye(FEATURE_COUNT, dtype=np.float32)[index] for index, sign in picks], 1)
 
 

@@ -1,42 +1,24 @@
-"""Which wheels have moved further than the car could, and have not come back.
-
-It counts real time since each wheel's last valid value, so a pause or an invalid frame hides nothing from it.
-"""
+"""Which wheels have jumped, and have not come back. A wheel that has not jumped is a witness of the car's speed."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from math import copysign, dist, inf, isclose
+from math import inf, isclose
 
 from .config import ALL_FOUR, WHEELS_IN
+from .jumps import NOISE_KPH, Jump, JumpFinder
 
-GAIN_KPH_PER_S, LOSS_KPH_PER_S = 35.0, 45.0  # 1 g of traction; brakes and drag together reach a little more
-NOISE_KPH = 3.0  # a bump moves a wheel by this much in one frame
 SLIP_KPH, SLIDE_KPH = 15.0, 45.0  # how far a jump goes in ordinary ABS or wheelspin, and on ice
-AT_ONCE_S = 0.03  # the axles may be one update apart
+ABS_KPH_PER_S = 15.0  # braking that can make ABS work on a wet road
 SETTLE_S = 0.3  # a bump or an ABS cycle is over by then
 AGREE_KPH = 2.5  # wheels of one car, on a bend
-SAME_SHARE, FORGET_S = 0.05, 3.0  # a lie can pass through the truth, or a turn can cancel it, but not for long
+SAME_SHARE = 0.05  # the same, as a share of the speed
+DOUBT_S = 3.0  # for which a lie may pass through the truth, or a car below SLIP_KPH may not yet have stopped
+UNHELD_S = 10.0  # for which a jump of all four that was let pass may still be taken back
 
 
 def _margin_kph(size_kph: float) -> float:
     """How near two speeds must be to count as the same, after a jump of this size."""
     return max(NOISE_KPH, abs(size_kph) / 3)
-
-
-@dataclass
-class Jump:
-    """A wheel's impossible changes within SETTLE_S of the first."""
-
-    from_kph: float
-    at_s: float
-    sum_kph: float = 0.0
-    latest_s: float = 0.0
-    drift_kph: float = 0.0  # the car's own change since
-    at_once: bool = False  # with two or three other wheels, which no bump can do
-
-    def size_kph(self, kph: float) -> float:
-        """What is left of it. A bump goes away smoothly, and the car's own change is no part of it."""
-        return self.sum_kph if self.at_once else sorted((0.0, self.sum_kph, kph - self.from_kph - self.drift_kph))[1]
 
 
 @dataclass
@@ -47,152 +29,138 @@ class Lie:
     at_s: float
     size_kph: float = 0.0
     sure: bool = False
-    agreed_s: float = 0.0
+    agreed_s: float = 0.0  # for how long the wheel has run with a witness
 
     def is_ended_by(self, jump: Jump, size_kph: float, witnessed: bool) -> bool:
         """Whether this jump takes the lie back, be the lie an offset, a gain or a constant."""
         landed_kph = self.from_kph + self.size_kph
         if size_kph * self.size_kph > -(NOISE_KPH**2) or not (witnessed or jump.at_once or abs(size_kph) > SLIP_KPH):
             return False
-        if not witnessed and (jump.from_kph == 0 or isclose(jump.from_kph, landed_kph)):
-            return True  # behind a constant, the car may have reached any speed
+        constant = jump.from_kph == 0 or isclose(jump.from_kph, landed_kph)
+        if not witnessed and (constant or (landed_kph < NOISE_KPH and size_kph < SLIP_KPH)):
+            return True  # a constant hides what the car has done since, and zero hides how large the lie was
         ends_kph = (self.size_kph, jump.from_kph * self.size_kph / max(landed_kph, NOISE_KPH))
         return min(abs(size_kph + kph) for kph in ends_kph) < _margin_kph(self.size_kph)
 
-    def is_ended_at_rest(self, driving_off: bool) -> bool:
+    def may_have_ended_at_rest(self, time_s: float, driving_off: bool) -> bool:
         """For all four, which leave no witness: a raised speed cannot read zero, and a zeroed one cannot drive off."""
-        zeroed = self.from_kph + self.size_kph < NOISE_KPH or -self.size_kph < SLIP_KPH
-        return self.size_kph > 0 or (driving_off and zeroed)
+        if self.size_kph > 0 or time_s - self.at_s < DOUBT_S:
+            return self.size_kph > 0
+        return -self.size_kph < SLIP_KPH or (driving_off and self.from_kph + self.size_kph < NOISE_KPH)
 
 
 class Memory:
     def __init__(self) -> None:
-        self.good_kph: Sequence[float] = (0.0,) * 4  # each wheel's last value that the car could have reached
-        self.good_s: Sequence[float] = (-inf,) * 4
-        self.time_s = self.judged_s = 0.0
-        self.jumps: dict[int, Jump] = {}
+        self.finder = JumpFinder()
+        self.jumps = self.finder.open
         self.lies: dict[int, Lie] = {}
-        self.held_down = False  # all four came to read zero in an alarm, so a jump from there is that lie's end
+        self.unheld: Lie | None = None  # the last jump of all four that is not held against them
+        self.taken_back = False  # whether the last step saw that one end
         self.far = 0  # the mask of wheels that are away by more than slip
+        self.time_s = 0.0
 
-    @property
-    def is_sure(self) -> bool:
-        return any(lie.sure for lie in self.lies.values())
+    def is_sure(self, alone: bool) -> bool:
+        """Whether a lie is cause for the alarm: with no witness at once, and else when no slide lasts so long."""
+        return any(lie.sure and (alone or self.time_s - lie.at_s > DOUBT_S) for lie in self.lies.values())
 
-    def forget_all_four(self) -> None:
+    def release_all_four(self) -> None:
         if len(self.lies) == 4:
-            self.lies = {}
+            self.unheld, self.lies = Lie(self.lies[0].from_kph, self.time_s, self.lies[0].size_kph), {}
 
-    def catch_up(self, time_s: float, wheels_kph: Sequence[float], invalid: int = 0) -> None:
-        """Look for jumps. Updates that stay within NOISE_KPH of `good_kph` may be passed over."""
-        if self.held_down and not self.jumps:
-            self.held_down = max(self.good_kph) < NOISE_KPH
-        step_s, self.time_s = time_s - self.time_s, time_s
-        if not step_s:
-            return
-        if not invalid and dist(wheels_kph, self.good_kph) <= GAIN_KPH_PER_S * step_s and len(self.lies) < 4:
-            self.good_kph, self.good_s = wheels_kph, (time_s,) * 4
-        else:
-            self._find_jumps(wheels_kph, invalid)
+    def step(self, time_s: float, wheels_kph: Sequence[float], invalid: int, blamed: int, car_kph_per_s: float) -> int:
+        """The mask of wheels that jumped and are still away. `blamed` is what the network flags in an alarm."""
+        rested = self.finder.rested_s >= self.time_s
+        self.finder.look(time_s, wheels_kph, invalid)
+        step_s, self.time_s, self.far, self.taken_back = time_s - self.time_s, time_s, 0, False
+        if len(self.lies) == 4 and rested and not self.jumps:
+            if self.lies[0].may_have_ended_at_rest(time_s, any(wheels_kph)):
+                self.release_all_four()
+        elif len(self.jumps) == 4 and not self.lies and (common := self.finder.common()):
+            self._take_common_step(*common)
+        if not (self.jumps or self.lies):
+            return 0
+        valid = WHEELS_IN[ALL_FOUR ^ invalid]
+        left_kph = {w: j.left_kph(wheels_kph[w], car_kph_per_s * (time_s - j.at_s)) for w, j in self.jumps.items()}
+        braking = -car_kph_per_s > ABS_KPH_PER_S and len(self.lies) < 4  # a small dip is then no lie's end
+        dipping = {
+            w: 0.0 for w, lie in self.lies.items() if braking and lie.sure and -SLIP_KPH < left_kph.get(w, 0) < 0
+        }
+        left_kph |= dipping
+        sizes_kph = {w: self._size_kph(w, left_kph.get(w, 0.0)) for w in valid if w in self.jumps or w in self.lies}
+        witnesses = [wheels_kph[w] for w in valid if abs(sizes_kph.get(w, 0.0)) < AGREE_KPH]
+        mask, alike = 0, self._all_alike()
+        for wheel, size_kph in sizes_kph.items():
+            kph = wheels_kph[wheel]
+            gap_kph = min([abs(kph - other) for other in witnesses], default=inf)
+            away = self._is_away(wheel, kph, size_kph, witnesses, blamed | invalid, alike) and gap_kph >= AGREE_KPH
+            if wheel in self.jumps:
+                away |= wheel in dipping
+                away &= self._settle(wheel, left_kph[wheel], size_kph, gap_kph < AGREE_KPH, away)
+            if lie := self.lies.get(wheel):
+                # At a standstill every lie of proportion agrees with the truth, so only agreement on the move counts.
+                lie.agreed_s = lie.agreed_s + step_s if size_kph and gap_kph < min(SAME_SHARE * kph, AGREE_KPH) else 0.0
+                if lie.agreed_s > (SETTLE_S if self.jumps else DOUBT_S) or not (lie.sure or away):
+                    del self.lies[wheel]
+            mask, self.far = mask | away << wheel, self.far | (away and abs(size_kph) > SLIP_KPH) << wheel
+        if len(self.lies) == 4 and self.lies[0].sure:
+            self.unheld = None
+        return mask
 
-    def step(
-        self, time_s: float, wheels_kph: Sequence[float], invalid: int, suspected: int, car_kph_per_s: float
-    ) -> int:
-        """The mask of wheels that jumped and are still away. `suspected` is what the network flags in an alarm."""
-        self.catch_up(time_s, wheels_kph, invalid)
-        away = self.far = 0
-        if self.jumps or self.lies:
+    def _take_common_step(self, step: Jump, even: bool) -> None:
+        """All four agree after the start of a lie and after its end, so only the past tells the two apart."""
+        unheld = self.unheld
+        if unheld and 0 < step.at_s - unheld.at_s < UNHELD_S and unheld.is_ended_by(step, step.sum_kph, False):
+            self.jumps.clear()
+            self.unheld, self.taken_back = None, True
+        elif not even:
+            self.unheld = Lie(step.from_kph, step.at_s, step.sum_kph)
+        elif step.sum_kph < 0 or step.at_s - self.finder.rested_s > DOUBT_S:  # a lie downwards can begin unseen at rest
             for jump in self.jumps.values():
-                jump.drift_kph = car_kph_per_s * (time_s - jump.at_s)
-            valid = WHEELS_IN[ALL_FOUR ^ invalid]
-            sizes_kph = {w: self._size_kph(w, wheels_kph[w]) for w in valid if w in self.jumps or w in self.lies}
-            witnesses = [wheels_kph[w] for w in valid if abs(sizes_kph.get(w, 0.0)) < AGREE_KPH]
-            alike, suspected = self._all_alike(), suspected | invalid
-            for wheel, size_kph in sizes_kph.items():
-                away |= self._is_away(wheel, wheels_kph[wheel], size_kph, witnesses, suspected, alike) << wheel
-        self.judged_s = time_s
-        return away
+                jump.sure = True
 
-    def _find_jumps(self, wheels_kph: Sequence[float], invalid: int) -> None:
-        good_kph, good_s = list(self.good_kph), list(self.good_s)
-        for wheel in WHEELS_IN[ALL_FOUR ^ invalid]:
-            kph, was_kph = wheels_kph[wheel], good_kph[wheel]
-            reach_kph = (GAIN_KPH_PER_S if kph > was_kph else LOSS_KPH_PER_S) * (self.time_s - good_s[wheel])
-            beyond_kph = abs(kph - was_kph) - reach_kph
-            if beyond_kph > NOISE_KPH:
-                # A wheel that has come to agree with the others is the better witness now.
-                self.lies = {other: lie for other, lie in self.lies.items() if lie.agreed_s < SETTLE_S}
-                jump = self.jumps.setdefault(wheel, Jump(was_kph, self.time_s))
-                jump.sum_kph, jump.latest_s = jump.sum_kph + kph - was_kph, self.time_s
-            elif beyond_kph > 0:
-                continue  # noise, or the start of a steep ramp: time will tell
-            elif len(self.lies) == 4 and (kph == 0) != (was_kph == 0) and self.lies[wheel].is_ended_at_rest(kph > 0):
-                self.lies = {}
-            good_kph[wheel], good_s[wheel] = kph, self.time_s
-        self.good_kph, self.good_s = good_kph, good_s
-        if len(fresh := [jump for jump in self.jumps.values() if self.time_s - jump.latest_s < AT_ONCE_S]) >= 3:
-            for jump in fresh:
-                jump.at_once = True
-
-    def _size_kph(self, wheel: int, kph: float) -> float:
-        """How far the wheel's jumps have taken it."""
+    def _size_kph(self, wheel: int, left_kph: float) -> float:
+        """How far the wheel's jumps have taken it. Small ones on top of a lie are the road's."""
         jump, lie = self.jumps.get(wheel), self.lies.get(wheel)
-        size_kph = jump.size_kph(kph) if jump else 0.0
         if not lie:
-            return size_kph
-        if jump and lie.is_ended_by(jump, size_kph, len(self.lies) < 4):
+            return left_kph
+        if jump and lie.is_ended_by(jump, left_kph, len(self.lies) < 4):
             return 0.0
-        return lie.size_kph + size_kph * (abs(size_kph) > SLIP_KPH)
-
-    def _is_fresh(self, lie: Lie | None) -> bool:
-        return lie is not None and self.time_s - lie.at_s < SETTLE_S
-
-    def _all_alike(self) -> bool:
-        """Four wheels that slide never do so by the same amount."""
-        sums_kph = [jump.sum_kph for jump in self.jumps.values() if jump.at_once]
-        return len(sums_kph) == 4 and max(sums_kph) - min(sums_kph) < AGREE_KPH
+        return lie.size_kph + left_kph * (abs(left_kph) > SLIP_KPH)
 
     def _is_away(
-        self, wheel: int, kph: float, size_kph: float, witnesses: list[float], suspected: int, alike: bool
+        self, wheel: int, kph: float, size_kph: float, witnesses: list[float], blamed: int, alike: bool
     ) -> bool:
-        """Whether to leave the wheel out. `witnesses` are the speeds of those that have not jumped."""
-        jump, lie = self.jumps.get(wheel), self.lies.get(wheel)
-        large, sure = abs(size_kph) > SLIP_KPH, abs(size_kph) > SLIDE_KPH or bool(lie and lie.sure)
-        gap_kph = min([abs(kph - other) for other in witnesses], default=inf)
+        """Whether the wheel's jumps are cause to leave it out. They may also become `sure`."""
+        jump, lie, large = self.jumps.get(wheel), self.lies.get(wheel), abs(size_kph) > SLIP_KPH
+        record: Lie | Jump = lie or self.jumps[wheel]
         if witnesses:
             # An honest wheel may slide while the others lie, so the jump must also account for the gap.
             explains = min([abs(kph - size_kph - other) for other in witnesses]) < _margin_kph(size_kph)
-            sure |= bool(suspected >> wheel & 1) and explains
-            away = gap_kph >= AGREE_KPH and (sure or (large and (explains or bool(lie))))
+            sure, suspect = explains and bool(blamed >> wheel & 1), large and (explains or bool(lie))
         else:
-            sure |= bool(jump and jump.at_once and suspected == ALL_FOUR and (large or not self.held_down))
-            sure |= large and alike
-            # A small lie that reads zero may as well be a stop, so there the network decides.
-            held = sure and (large or kph or suspected == ALL_FOUR)
-            unsettled = large or (alike and kph and abs(size_kph) > AGREE_KPH and not self.held_down)
-            away = bool(held or (unsettled and (jump or self._is_fresh(lie))))
-        self.far |= (away and large) << wheel
-        if jump and not self._settle(wheel, kph, size_kph, gap_kph < AGREE_KPH, away):
-            return False
-        if lie := self.lies.get(wheel):
-            # At a standstill every lie of proportion agrees with the truth, so only agreement on the move counts.
-            agrees = size_kph and gap_kph < min(SAME_SHARE * kph, AGREE_KPH)
-            lie.sure, lie.agreed_s = sure, lie.agreed_s + self.time_s - self.judged_s if agrees else 0.0
-            if lie.agreed_s > FORGET_S or not (sure or away or self._is_fresh(lie)):
-                del self.lies[wheel]
-        return away
+            sure = bool(jump and jump.at_once and blamed == ALL_FOUR) or (alike and large)
+            suspect = bool(jump and (large or (alike and kph)))
+        sure |= abs(size_kph) > SLIDE_KPH
+        if sure and (lie or blamed == ALL_FOUR or self.time_s - record.at_s > SETTLE_S):
+            record.sure = True
+        return sure or record.sure or suspect
 
-    def _settle(self, wheel: int, kph: float, size_kph: float, agrees: bool, away: bool) -> bool:
+    def _all_alike(self) -> bool:
+        """Four wheels that slide do not stay off by the same amount."""
+        sums_kph = [jump.sum_kph for jump in self.jumps.values() if jump.at_once]
+        return len(sums_kph) == 4 and max(sums_kph) - min(sums_kph) < AGREE_KPH
+
+    def _settle(self, wheel: int, left_kph: float, size_kph: float, agrees: bool, away: bool) -> bool:
         """When a jump's time is up, it begins, changes or ends a lie. False if the wheel is then clear."""
         jump, lie = self.jumps[wheel], self.lies.get(wheel)
-        back_kph = -copysign(1, lie.size_kph) * jump.size_kph(kph) if lie and agrees else 0.0
+        back_kph = abs(left_kph) if lie and agrees and left_kph * lie.size_kph < 0 else 0.0
         # A jump back to the others need not wait, unless the lie is old and the jump might be a bump.
-        old = lie and self.time_s - lie.at_s > FORGET_S
+        old = lie and self.time_s - lie.at_s > DOUBT_S
         if back_kph <= (SLIP_KPH if old else NOISE_KPH) and self.time_s - jump.at_s <= SETTLE_S:
             return True
         del self.jumps[wheel]
         if back_kph > NOISE_KPH or abs(size_kph) < AGREE_KPH or not (away or lie):
             self.lies.pop(wheel, None)
             return False
-        self.lies.setdefault(wheel, Lie(jump.from_kph, self.time_s)).size_kph = size_kph
+        self.lies.setdefault(wheel, Lie(jump.from_kph, self.time_s, sure=jump.sure)).size_kph = size_kph
         return True

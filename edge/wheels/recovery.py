@@ -5,7 +5,7 @@ from math import hypot
 
 from ..clamp import clamp
 from .config import ALL_FOUR, CLASS_MASKS, CLASS_OF_MASK, DRIVEN_WHEELS, FRONT, REAR, WheelConfig
-from .memory import GAIN_KPH_PER_S, LOSS_KPH_PER_S
+from .jumps import GAIN_KPH_PER_S, LOSS_KPH_PER_S
 from .turn import TRACK_M, believed_lateral_kph, from_centre, seen_lateral_kph, sensed_lateral_kph
 
 BRAKING_KPH_PER_S = -2.5  # more than the engine and the air take off

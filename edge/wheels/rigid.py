@@ -58,7 +58,8 @@ class RigidCheck:
         believed = believed_lateral_kph(most, context, kph)
         turn_kph = min(abs(most), abs(believed))
         limit_kph = LIMIT_KPH + (LIMIT_SHARE + LIMIT_PER_TURN * turn_kph) * kph
-        limit_kph += _locked_axle_kph(wheels_kph, kph, abs(least), turn_kph)
+        # An axle that was seen to follow turns may still be a limited-slip one.
+        limit_kph += _locked_axle_kph(wheels_kph, kph, abs(least), turn_kph) / (1 + self.config.open_axles)
         if 0.0 in wheels_kph and max(wheels_kph) < 2 * self.config.floor_kph:
             limit_kph += self.config.floor_kph
         # A turn that neither axle shares with the other sensors counts in full against every wheel.

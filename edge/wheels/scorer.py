@@ -11,7 +11,18 @@ import numpy as np
 
 from ..interpreter import Int8Model
 from .config import WheelConfig
-from .features import DRIVEN_FEATURE, FEATURE_COUNT, TICKS_PER_KPH, WINDOW, features, front_excess, period_feature, tables, to_int8
+from .features import (
+    FEATURE_COUNT,
+    SETTING_COUNT,
+    TICKS_PER_KPH,
+    WINDOW,
+    drive_line_features,
+    features,
+    front_excess,
+    period_feature,
+    tables,
+    to_int8,
+)
 
 Ticks = tuple[int, ...]
 STEPS_PER_LOGIT = 8
@@ -25,20 +36,20 @@ class Scorer(NamedTuple):
 
 
 @lru_cache(1024)
-def _setting(period_s: float, driven: str) -> bytes:
-    return to_int8(np.array([period_feature(np, period_s), DRIVEN_FEATURE[driven]])).tobytes()
+def _setting(period_s: float, driven: str, open_axles: bool) -> bytes:
+    return to_int8(np.array([period_feature(np, period_s), *drive_line_features(driven, open_axles)])).tobytes()
 
 
 def make_scorer(model: Int8Model, config: WheelConfig) -> Scorer:
-    setting_bytes = len(model.x.buffer) - (FEATURE_COUNT - 2)  # a stored bundle's model may not take the driven axle
-    form = (setting_bytes in (1, 2), len(model.y.buffer), model.y.scale)
+    setting_bytes = len(model.x.buffer) - (FEATURE_COUNT - SETTING_COUNT)  # an older model takes only the period
+    form = (setting_bytes in (1, SETTING_COUNT), len(model.y.buffer), model.y.scale)
     if not (model.state_in and model.state_out) or form != (True, 5, 1 / STEPS_PER_LOGIT):
         raise ValueError("wheels.tflite is not a model of the kind that `model` names")
     gap, change, stir, level = tables()
     wheelbase_per_track = config.wheelbase_per_track
     x, y, state_in, state_out = model.x.buffer, model.y.buffer, model.state_in.buffer, model.state_out.buffer
     invoke, unpack = model.invoke, Struct("5b").unpack
-    pack = partial(Struct(f"{FEATURE_COUNT - 2}B{setting_bytes}s").pack_into, x, 0)
+    pack = partial(Struct(f"{FEATURE_COUNT - SETTING_COUNT}B{setting_bytes}s").pack_into, x, 0)
     window: deque[Ticks] = deque(maxlen=WINDOW)
     setting = b""
 
@@ -58,7 +69,7 @@ def make_scorer(model: Int8Model, config: WheelConfig) -> Scorer:
 
     def set_period(period_s: float) -> None:
         nonlocal setting
-        setting = _setting(round(period_s, 4), config.driven)
+        setting = _setting(round(period_s, 4), config.driven, config.open_axles)
 
     return Scorer(observe, infer, restart, set_period)
 

@@ -10,7 +10,6 @@ from math import dist, exp, hypot, log
 from ..clamp import clamp
 from .config import CORNERS, FRONT, REAR, WheelConfig
 from .features import front_excess
-from .memory import NOISE_KPH
 from .turn import stand_in_kph
 
 SPARE_SHARE, AXLE_SHARE = 0.15, 0.05  # the smallest space-saver, and the most that a change of tyres alters
@@ -52,6 +51,7 @@ class Tyres:
     def __init__(self, config: WheelConfig) -> None:
         self.wheelbase_per_track = config.wheelbase_per_track
         self.diagonal, self.axle = _Share(SPARE_SHARE), _Share(AXLE_SHARE)
+        self.slow_room = AXLE_SHARE  # a spare or a soft tyre runs fast. A larger one runs slow, but no tyre grows
         self.votes = [0.0] * 4
         self.wheel = 0  # the one that the diagonals' difference is put down to
         self.corrections: Sequence[float] | None = None
@@ -68,7 +68,8 @@ class Tyres:
         """Take the four calibrated wheels. True if the corrected ones have jumped."""
         self.due_s += step_s
         # At first any measurement is better than none. Later only those with little slip are taken.
-        if self.driven_kph2_s > 3 * MEMORY_KPH2_S and (self.due_s < LOOK_S or force_kph_per_s > GENTLE_KPH_PER_S):
+        slipping = force_kph_per_s > GENTLE_KPH_PER_S and not self.are_needless(wheels_kph)
+        if self.driven_kph2_s > 3 * MEMORY_KPH2_S and (self.due_s < LOOK_S or slipping):
             return False
         step_s, self.due_s = self.due_s, 0.0
         self.wait(step_s)
@@ -80,7 +81,8 @@ class Tyres:
         if abs(share := self._diagonal_share(wheels_kph)) > WEAR_SHARE and abs(share) < self.diagonal.room * 1.5:
             self._vote(step_s * speed_kph, wheels_kph, share)
         share = self._diagonal_share(wheels_kph)
-        if _DIAGONALS[self.wheel] * share > -AXLE_SHARE:  # a spare or a soft tyre runs fast, and none runs much slower
+        self.slow_room = min(self.slow_room, self.diagonal.room)
+        if _DIAGONALS[self.wheel] * share > -self.slow_room:
             self.diagonal.measure(share, step_s, speed_kph)
         self.axle.span = AXLE_SPAN if self.driven_kph2_s > AXLE_SPAN * MEMORY_KPH2_S else 1
         if abs(share - self.diagonal.value) < 2 * WEAR_SHARE:  # or half of one wheel's lie would pass for its axle's
@@ -89,23 +91,11 @@ class Tyres:
         self.odd_s = clamp(self.odd_s + (step_s if self.left_out else -step_s), 0.0, 2 * ODD_S)
         return dist(before, self.corrected(wheels_kph)) > 1.0
 
-    def take_in(self, wheels_kph: Sequence[float]) -> bool:
-        """What cannot wait for `follow`, such as a trip that starts on the move. True as there."""
-        if not self.driven_kph2_s:
-            return self.follow(0.01, wheels_kph)
-        return bool(self.corrections) and min(wheels_kph) > SLOWEST_KPH and self._withdraw(wheels_kph)
-
-    def _withdraw(self, wheels_kph: Sequence[float]) -> bool:
-        """If the wheels agree without a correction, it was a lie, and has ended."""
-        share = abs(self.diagonal.value) + abs(self.axle.value)
-        if (
-            share < min(NOISE_KPH / wheels_kph[2], AXLE_SHARE)
-            or abs(self._diagonal_share(wheels_kph)) + abs(self._front_lead(wheels_kph)) > share / 4
-        ):
+    def are_needless(self, wheels_kph: Sequence[float]) -> bool:
+        """If the wheels agree without the corrections, those came from slip, or from a lie that has ended."""
+        if not self.corrections or min(wheels_kph) < SLOWEST_KPH:
             return False
-        self.diagonal.value = self.diagonal.weight = self.axle.value = self.axle.weight = 0.0
-        self._correct()
-        return True
+        return abs(self._diagonal_share(wheels_kph)) + abs(self._front_lead(wheels_kph)) < 2 * WEAR_SHARE
 
     def finding(self) -> tuple[int, str] | None:
         """The wheels whose tyres are odd, and what that looks like."""

@@ -137,6 +137,12 @@ def test_real_cars(shared, car, driven):
     assert not config.made["warnings"]
 
 
+@pytest.mark.parametrize(("scenario", "lock", "seen"), [("town", 0, True), ("town", 1, False), ("straight", 0, False)])
+def test_axles_are_open_once_both_have_followed_a_turn(tmp_path, scenario, lock, seen):
+    write_log(log := tmp_path / "drive.log", simulate_drive(2, 90, scenario, Chassis(axle_lock=lock)).frames(False))
+    assert calibrate_wheels(DBC_PATH, [log]).open_axles is seen
+
+
 def test_the_simulated_car_is_recovered(config):
     assert np.ptp(np.multiply(config.ratios, CHASSIS.tyre_ratios)) < 0.003
     assert config.wheelbase_per_track == pytest.approx(2.0, abs=0.1)

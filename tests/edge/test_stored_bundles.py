@@ -4,12 +4,16 @@ Commit a33f817 made tests/data/format-1 from simulated driving, with `simulate`,
 """
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 from canwarden import Monitor, read_log
 from canwarden.edge.bundle import SHIPPED_PATH, open_bundle
+from canwarden.edge.detector import Sinks
+from canwarden.edge.engine import Engine
+from canwarden.edge.migrations import WHEEL_MODEL_FILES
 
 STORED = Path(__file__).parents[1] / "data" / "format-1"
 BUNDLE, LOG = STORED / "bundle", STORED / "simulated.log.gz"
@@ -27,6 +31,13 @@ def test_it_verifies_and_keeps_its_calibration(canwarden):
 def test_it_gets_todays_wheel_model_and_its_folder_is_left_alone():
     todays = open_bundle(SHIPPED_PATH).file("wheels.tflite")
     assert open_bundle(BUNDLE).file("wheels.tflite") == todays != (BUNDLE / "wheels.tflite").read_bytes()
+
+
+def test_a_model_of_its_own_runs_without_the_features_that_came_later():
+    bundle, rows = open_bundle(BUNDLE), []
+    own = {name: (BUNDLE / name).read_bytes() for name in WHEEL_MODEL_FILES if (BUNDLE / name).exists()}
+    Engine(replace(bundle, files=bundle.files | own), Sinks(row=rows.append)).feed_all(read_log(LOG))
+    assert len(rows) == 1200 and {row[1] for row in rows[100:]} <= {"ok", "suspect"}
 
 
 def test_it_is_silent_on_clean_driving():

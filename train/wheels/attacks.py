@@ -28,7 +28,7 @@ def float_twin(bundle: Bundle) -> WheelModel:
     if bundle.section("wheels")["model"]["kind"] != "default":
         raise CanwardenError(f"{bundle.path}: this needs the default wheel model, not the published one; train that")
     model, (sight, *others) = WheelModel(), unpack_weights(bundle.file("wheels.weights.npz"))
-    # A stored bundle's model may lack the last feature of each wheel's view.
+    # A stored bundle's model may lack the last features of each wheel's view.
     views = sight.reshape(4, -1, sight.shape[1])
     views = np.pad(views, ((0, 0), (0, model.views.shape[1] // 4 - views.shape[1]), (0, 0)))
     model.set_weights([views.reshape(-1, sight.shape[1]), *others])

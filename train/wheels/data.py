@@ -9,14 +9,22 @@ from numpy.random import Generator
 from ...bench.attacks.shapes import SHAPES, Moment
 from ...bench.sim.drive import random_car, simulate_drive
 from ...edge.wheels.config import WheelConfig
-from ...edge.wheels.features import DRIVEN_FEATURE, LONGEST_PAUSE_S, PAUSE_PERIODS, TICKS_PER_KPH, TOP_TICKS, WINDOW
+from ...edge.wheels.features import (
+    LONGEST_PAUSE_S,
+    PAUSE_PERIODS,
+    TICKS_PER_KPH,
+    TOP_TICKS,
+    WINDOW,
+    drive_line_features,
+)
 
 DRIVE_UPDATES = 4096
 FORGERIES_PER_DRIVE = 4
-HIDDEN_ONSET_SHARE = 0.07  # of lies, those that begin behind a pause
+HIDDEN_ONSET_SHARE = 0.07  # of lies with an honest wheel, those that begin behind a pause
+AFTERMATH_S, AFTERMATH_WEIGHT = 1.0, 0.03  # an alarm just after a lie is late, not false
 SKEWED_SHARE = 0.07  # with a message for each axle, one may be an update behind the other
-# Beyond what mixed driving has: wheelspin and ABS are brief, and hard to learn.
-SCENARIO_SHARES = {"mixed": 0.78, "hard": 0.22}
+# Beyond what mixed driving has: wheelspin, ABS and tight turns are brief, and hard to learn.
+SCENARIO_SHARES = {"mixed": 0.72, "hard": 0.2, "parking": 0.08}
 LIE_SHARES = {
     "offset": 0.26, "ramp": 0.29, "noise": 0.12, "gain": 0.08, "freeze": 0.11,
     "zero": 0.05, "constant": 0.03, "replay": 0.03, "alternate": 0.03,
@@ -29,11 +37,12 @@ class Car(NamedTuple):
     """What the runtime is told of a car."""
 
     wheelbase_per_track: float
-    driven: float  # as a feature
+    driven: float  # these two as features
+    open_axles: float
 
     @classmethod
     def of(cls, config: WheelConfig) -> "Car":
-        return cls(config.wheelbase_per_track, DRIVEN_FEATURE[config.driven])
+        return cls(config.wheelbase_per_track, *drive_line_features(config.driven, config.open_axles))
 
 
 class Clean(NamedTuple):
@@ -46,7 +55,7 @@ class Clean(NamedTuple):
 class Batch(NamedTuple):
     ticks: np.ndarray  # [drive, WINDOW + update, wheel]
     forged: np.ndarray  # [drive, update, wheel]
-    weights: np.ndarray  # like `forged`: how much that label counts
+    weights: np.ndarray  # [drive, update, output]: how much each label counts, the alarm's last
     lies_kph: np.ndarray  # like `forged`: the size of the lie
     periods_s: np.ndarray  # [drive, update]
     cars: np.ndarray  # [drive, field of Car]
@@ -60,6 +69,16 @@ def _log_uniform(rng: Generator, low: float, high: float) -> float:
     return low * (high / low) ** rng.random()
 
 
+def _with_a_wait(rng: Generator, wheels_kph: np.ndarray, period_s: float) -> np.ndarray:
+    """The simulated driver stops only briefly. Real logs begin parked, and wait at lights."""
+    stops = np.flatnonzero(~wheels_kph[:DRIVE_UPDATES].any(1))
+    if not len(stops) or rng.random() < 0.6:
+        return wheels_kph
+    at, waiting_kph = rng.choice(stops), np.zeros((int(rng.uniform(2, 15) / period_s), 4))
+    parked = rng.random() < 0.3 and len(wheels_kph) - at + len(waiting_kph) >= DRIVE_UPDATES
+    return np.concatenate([wheels_kph[: 0 if parked else at], waiting_kph, wheels_kph[at:]])
+
+
 def simulated_clean(rng: Generator) -> Clean:
     seed = int(rng.integers(2**40, 2**41))  # far from any seed that a user types for a test drive
     chassis, sensors = random_car(seed)
@@ -69,8 +88,9 @@ def simulated_clean(rng: Generator) -> Clean:
     # A short log does not show the driven axle, and a car that drives all four may seem to drive one.
     mistaken = rng.random() < (0.3 if chassis.driven == "all" else 0.01)
     driven = str(rng.choice(("front", "rear") if mistaken else (chassis.driven, "unknown")))
-    car = Car(assumed, DRIVEN_FEATURE[driven])
-    return Clean(drive.wheels_kph[:DRIVE_UPDATES], seconds / len(drive.times_s), car, sensors.resolution_kph)
+    car = Car(assumed, *drive_line_features(driven, chassis.axle_lock < 1 and rng.random() < 0.6))
+    period_s = seconds / len(drive.times_s)
+    return Clean(_with_a_wait(rng, drive.wheels_kph, period_s)[:DRIVE_UPDATES], period_s, car, sensors.resolution_kph)
 
 
 def _with_other_tyres(rng: Generator, wheels_kph: np.ndarray) -> np.ndarray:
@@ -143,6 +163,14 @@ def _survivors(rng: Generator, period_s: float, onsets: Sequence[int]) -> np.nda
     return np.flatnonzero(kept)
 
 
+def _alarm_weights(forged: np.ndarray, weights: np.ndarray, period_s: float) -> np.ndarray:
+    """With full weight after a lie, the model would doubt each jump: it might be the end of a lie that began unseen."""
+    attacked, updates = forged.any(1), np.arange(len(forged))
+    since_s = (updates - np.maximum.accumulate(np.where(attacked, updates, -DRIVE_UPDATES))) * period_s
+    clean_weights = np.where(since_s < AFTERMATH_S, AFTERMATH_WEIGHT, 1)
+    return np.where(attacked, (forged * weights).max(1), clean_weights).astype(np.float32)
+
+
 def with_window(ticks: np.ndarray) -> np.ndarray:
     """As at the start of a trip, when the window is filled with the first update."""
     return np.concatenate([ticks[:1].repeat(WINDOW, 0), ticks])
@@ -156,7 +184,7 @@ def forge(rng: Generator, clean: Clean) -> Batch:
     for start, length, wheels in schedule:
         span = slice(start, min(start + max(length, 1), DRIVE_UPDATES))
         lie = _pick(rng, SUDDEN_LIE_SHARES if len(wheels) == 4 else LIE_SHARES)
-        if lie == "ramp" and len(wheels) > 1 and rng.random() < (0.8 if len(wheels) == 3 else 0.3):
+        if lie == "ramp" and len(wheels) > 1 and rng.random() < (0.88 if len(wheels) == 3 else 0.4):
             wheels = wheels[:1]  # one wheel drifting is the simpler account of three drifting the other way
         lie_kph = _lie_kph(rng, lie, clean, span, wheels)
         if lie in ("offset", "ramp", "gain") and len(wheels) < 4:
@@ -177,8 +205,9 @@ def forge(rng: Generator, clean: Clean) -> Batch:
         late = slice(0, 2) if rng.random() < 0.5 else slice(2, 4)
         for values in (wheels_kph, forged, weights, lies_kph):
             values[1:, late] = values[:-1, late].copy()
+    weights = np.column_stack([weights, _alarm_weights(forged, weights, clean.period_s)])
     ticks = np.rint(wheels_kph * TICKS_PER_KPH).clip(0, TOP_TICKS - 1).astype(np.float32)
-    kept = _survivors(rng, clean.period_s, [start for start, _, _ in schedule])
+    kept = _survivors(rng, clean.period_s, [start for start, _, wheels in schedule if len(wheels) < 4])
     steps = np.diff(kept, prepend=-1)
     periods_s = (clean.period_s * np.where(steps > PAUSE_PERIODS, steps, 1)).astype(np.float32)
     car = np.array(clean.car, np.float32)

@@ -36,8 +36,8 @@ class _Indexed:
 
 
 def feature_sequence(ticks: tf.Tensor, periods_s: tf.Tensor, cars: tf.Tensor) -> tf.Tensor:
-    """[drive, WINDOW + update, wheel] to [update, drive, feature], with gradients. `cars` has a `Car` for each drive."""
-    wheelbase_per_track, driven = tf.unstack(cars, axis=1)
+    """[drive, WINDOW + update, wheel] to [update, drive, feature], with gradients. Each drive has a row in `cars`."""
+    wheelbase_per_track, *drive_line = tf.unstack(cars, axis=1)
     wheels, window = tf.transpose(ticks, (2, 1, 0)), features.WINDOW
     now, last, old = map(tf.unstack, (wheels[:, window:], wheels[:, window - 1 : -1], wheels[:, :-window]))
     left, right = features.front_excess(
@@ -46,7 +46,7 @@ def feature_sequence(ticks: tf.Tensor, periods_s: tf.Tensor, cars: tf.Tensor) ->
     gap, change, stir, level = map(_Indexed, features.curves(keras.ops))
     period = features.period_feature(keras.ops, tf.transpose(periods_s))
     *of_wheels, _ = features.features(gap, change, stir, level, now, last, old, left, right, None)
-    return tf.stack([*of_wheels, period, driven * tf.ones_like(period)], -1)
+    return tf.stack([*of_wheels, period, *(each * tf.ones_like(period) for each in drive_line)], -1)
 
 
 def _unfold(shared: tf.Tensor) -> tf.Tensor:
@@ -166,9 +166,9 @@ class WheelStep(keras.Model):
 def wheel_loss(logits: tf.Tensor, forged: tf.Tensor, weights: tf.Tensor) -> tf.Tensor:
     """Per drive. `logits` is [update, drive, output]; the labels are [drive, update, wheel]."""
     logits = tf.transpose(logits, (1, 0, 2))
-    per_wheel = weights * tf.nn.sigmoid_cross_entropy_with_logits(forged, logits[..., :4])
+    per_wheel = weights[..., :4] * tf.nn.sigmoid_cross_entropy_with_logits(forged, logits[..., :4])
     attacked, alarm_logits = tf.reduce_max(forged, -1), logits[..., 4]
-    missed = tf.reduce_max(forged * weights, -1) * tf.nn.softplus(-alarm_logits)
     # A false alarm is what people switch a monitor off for. The square makes a confident one cost most.
     suspicion = (1 - attacked) * tf.nn.softplus(alarm_logits)
-    return tf.reduce_mean(tf.reduce_sum(per_wheel, -1) + missed + 4 * suspicion + 4 * suspicion**2, -1)
+    alarm = attacked * tf.nn.softplus(-alarm_logits) + 4 * suspicion + 4 * suspicion**2
+    return tf.reduce_mean(tf.reduce_sum(per_wheel, -1) + weights[..., 4] * alarm, -1)

@@ -47,9 +47,7 @@ class Trainer:
         self.optimizer.build(model.trainable_variables)
         self.learn = tf.function(self._learn, jit_compile=True)
         self.run = tf.function(
-            lambda batch, states: model.sequence(
-                feature_sequence(batch.ticks, batch.periods_s, batch.cars), states
-            ),
+            lambda batch, states: model.sequence(feature_sequence(batch.ticks, batch.periods_s, batch.cars), states),
             jit_compile=True,
         )
 
@@ -66,7 +64,8 @@ class Trainer:
         finite = tf.math.is_finite(tf.linalg.global_norm(gradients))
         self.optimizer.apply([tf.where(finite, part, 0.0) for part in gradients], self.model.trainable_variables)
         # A stretch with a lie in it does not count: the alarm lingers after every lie, and that would fill the store.
-        evidence_logit_s = tf.reduce_sum(tf.nn.relu(tf.transpose(logits[..., 4]) + 1) * batch.periods_s, -1)
+        suspicion = tf.nn.relu(tf.transpose(logits[..., 4]) + 1) * batch.weights[..., 4]
+        evidence_logit_s = tf.reduce_sum(suspicion * batch.periods_s, -1)
         return loss, states, evidence_logit_s * (1 - tf.reduce_max(batch.forged, (1, 2)))
 
     def step(self) -> float:

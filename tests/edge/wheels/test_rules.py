@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from wheel_tools import age_s, during, forged, planned, scan, shipped, wheel_frames, without
 
-from canwarden.edge.wheels import arbiter, memory, pipeline, recovery, rigid, tyres
+from canwarden.edge.wheels import arbiter, jumps, memory, pipeline, recovery, rigid, tyres
 
 CASES = {}
 STEADY = planned((0, 60), (30, 60))
@@ -52,7 +52,7 @@ def swell(drive, start_s, end_s, mask, rise_s=0.5):
     )
 
 
-@rule(memory, "NOISE_KPH", inf)
+@rule(jumps, "NOISE_KPH", inf)
 def jumps_are_remembered():
     drive = without(STEADY, 3.95, 5)
     return wrong_s(run(drive, 80 * during(drive, 5, 30), blind))
@@ -66,21 +66,50 @@ def a_jump_back_ends_the_lie():
 
 @rule(memory.Memory, "_all_alike", lambda *_: False)
 def four_wheels_never_slide_alike():
-    return wrong_s(run(STEADY, 25 * during(STEADY, 5, 30), blind))
+    return wrong_s(run(STEADY, (250 * (age_s(STEADY) - 5)).clip(0, 25) * during(STEADY, 5, 30), blind), 8)
 
 
-@rule(memory.Lie, "is_ended_at_rest", lambda *_: False)
+@rule(jumps.JumpFinder, "common", lambda _: None)
+def an_even_step_of_all_four_is_a_lie():
+    return wrong_s(run(STEADY, 8 * during(STEADY, 5, 30), blind))
+
+
+@rule(jumps, "QUIET_S", -1)
+def wheels_that_slide_may_step_evenly():
+    slides_kph = sum(-6 * during(STEADY, 4.2 + wheel / 10, 4.25 + wheel / 10, 1 << wheel) for wheel in range(4))
+    return alarm_s(run(STEADY, slides_kph + np.interp(age_s(STEADY), (5, 5.001, 5.4, 6), (0, -6, -6, 0)), blind))
+
+
+@rule(memory, "UNHELD_S", 0)
+def a_lie_that_began_in_a_bump_may_end():
+    bump_kph = 6 * during(STEADY, 5, 5.02, 12)
+    return alarm_s(run(STEADY, 8 * during(STEADY, 5, 8) + bump_kph, blind), 9)
+
+
+@rule(memory, "DOUBT_S", 0)
+def a_lie_that_began_at_rest_may_end():
+    return alarm_s(run(STOPS, -8 * during(STOPS, 15, 19), blind), 20)
+
+
+@rule(memory, "ABS_KPH_PER_S", inf)
+def a_dip_in_hard_braking_ends_no_lie():
+    drive = planned((0, 90), (10, 90), (12, 40), (20, 40))
+    dips_kph = np.interp(age_s(drive), (11.35, 11.6), (-8.7, 0)) * during(drive, 11, 12, 5)
+    return (~run(drive, 6 * during(drive, 5, 20, 5) + dips_kph, only_at_first(5)).alarm[600:]).sum() / 100
+
+
+@rule(memory.Lie, "may_have_ended_at_rest", lambda *_: False)
 def driving_off_ends_a_lie_of_zero():
     return alarm_s(run(STOPS, -99 * during(STOPS, 5, 15), only_at_first(15)), 18)
 
 
-@rule(memory, "FORGET_S", 0)
+@rule(memory, "DOUBT_S", 0)
 def a_lie_may_pass_through_the_truth():
     drive = planned((0, 70), (8, 70), (20, 30), (30, 30))
     return wrong_s(run(drive, (50 - drive.wheels_kph) * during(drive, 5, 30, 7), only_at_first(7)))
 
 
-@rule(memory, "FORGET_S", inf)
+@rule(memory, "DOUBT_S", inf)
 def lasting_agreement_is_believed():
     drive = planned((0, 25), (40, 25), turn=np.interp(np.arange(4000), (3000, 3100), (0, 0.25)))
     lie_kph = np.interp(age_s(drive), (8, 12), (20, 0)) * during(drive, 5, 12, 5)
@@ -153,13 +182,20 @@ def a_tyre_may_leak():
     return alarm_s(run(drive, 0.11 * age_s(drive) * [0, 0, 1, 0]))
 
 
+@rule(tyres.Tyres, "slow_room", property(lambda _: tyres.AXLE_SHARE, lambda *_: None))
+def no_tyre_grows():
+    drive = planned((0, 110), (60, 110))
+    result = run(drive, 0.1 * (age_s(drive) - 5) * during(drive, 5, 60, 7), blind)
+    return ((result.error_kph > 4) & ~result.alarm).sum() / 100
+
+
 @rule(tyres, "AXLE_SHARE", 0)
 def an_axle_may_have_other_tyres():
     drive = planned((0, 130), (30, 130))
     return alarm_s(run(drive, 0.045 * drive.wheels_kph * [1, 1, 0, 0]))
 
 
-@rule(tyres.Tyres, "_withdraw", lambda *_: False)
+@rule(tyres.Tyres, "are_needless", lambda *_: False)
 def a_correction_goes_when_the_wheels_agree():
     return alarm_s(run(STEADY, 6 * during(STEADY, 0, 10, 1)), 11)
 
@@ -191,7 +227,7 @@ def each_wheel_is_corrected_for_the_turn():
 def test_each_rule_earns_its_place(monkeypatch, name):
     case, switch = CASES[name]
     with_s = case()
-    monkeypatch.setattr(*switch)
+    monkeypatch.setattr(*switch, raising=False)
     without_s = case()
     print(f"\n| {name.replace('_', ' ')} | {with_s:.1f} | {without_s:.1f} |")
     assert with_s <= 0.1 < without_s
@@ -211,6 +247,15 @@ def test_a_wheel_below_the_sensors_floor_is_not_astray():
     drive = planned((0, 3.6), (10, 3.6), turn=0.35)
     drive = replace(drive, wheels_kph=drive.wheels_kph * (drive.wheels_kph > 3.3))
     assert [bool(alarm_s(run(drive, 0, blind, shipped(floor_kph=kph)))) for kph in (3.3, 0.5)] == [False, True]
+
+
+def test_open_axles_leave_less_room_for_one_wheel_to_pass_for_a_turn():
+    drive = planned((0, 14), (15, 14))
+    lie_kph = 4.6 * swell(drive, 8, 99, 1, 3)
+    assert [bool(alarm_s(run(drive, lie_kph, blind, shipped(open_axles=seen)))) for seen in (False, True)] == [
+        False,
+        True,
+    ]
 
 
 @pytest.mark.parametrize("rate_kph_per_s", [100, 300])

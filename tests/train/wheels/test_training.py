@@ -1,5 +1,8 @@
 """The chain from the simulator to an INT8 bundle, at a few steps, and gradient attacks on the shipped model."""
 
+from dataclasses import replace
+from pathlib import Path
+
 import numpy as np
 import pytest
 
@@ -13,17 +16,18 @@ from canwarden.edge.wheels.scorer import make_scorer
 pytest.importorskip("tensorflow")
 
 from canwarden.train.wheels import training as wheel_training
-from canwarden.train.wheels.attacks import proposer
-from canwarden.train.wheels.data import forged_drives, stack
-from canwarden.train.wheels.model import WheelModel, feature_sequence
+from canwarden.train.wheels.attacks import float_twin, proposer
+from canwarden.train.wheels.data import Car, forged_drives, stack
+from canwarden.train.wheels.model import STATE_SIZE, WheelModel, feature_sequence
 
 
 def test_the_runtimes_tables_give_the_features_that_training_sees():
     bundle, batch = open_bundle(SHIPPED_PATH), stack([next(forged_drives(np.random.default_rng(3)))])
-    batch.cars[0] = 1.75, 0
+    config = replace(WheelConfig.from_json(bundle.section("wheels")), driven="rear", open_axles=True)
+    batch.cars[0] = Car.of(config)
     expected = features.to_int8(feature_sequence(batch.ticks, batch.periods_s, batch.cars).numpy())[:, 0]
     model = Int8Model(bundle.file("wheels.tflite"))
-    scorer, got = make_scorer(model, WheelConfig.from_json(bundle.section("wheels"))), []
+    scorer, got = make_scorer(model, config), []
     ticks = [tuple(row) for row in batch.ticks[0].astype(int).tolist()]
     scorer.restart(ticks[0])
     for now, period_s in zip(ticks[features.WINDOW :], batch.periods_s[0].tolist()):
@@ -31,6 +35,15 @@ def test_the_runtimes_tables_give_the_features_that_training_sees():
         scorer.observe(now)
         got.append(model.x.array[0].astype(int))
     assert abs(np.array(got) - expected).max() <= 1
+
+
+def test_a_stored_model_with_fewer_features_has_a_twin_that_ignores_the_rest():
+    stored = Path(__file__).parents[2] / "data" / "format-1" / "bundle"
+    files = {name: (stored / name).read_bytes() for name in ("wheels.tflite", "wheels.weights.npz")}
+    x = np.random.default_rng(0).integers(-40, 40, (16, 1, features.FEATURE_COUNT))
+    twin, model = float_twin(replace(open_bundle(stored), files=files)), Int8Model(files["wheels.tflite"])
+    logits, _ = twin.sequence(x.astype(np.float32) * features.FEATURE_SCALE, np.zeros((1, STATE_SIZE), np.float32))
+    assert abs(logits[:, 0] - [model.step(step[:, :26]) for step in x]).numpy().mean() < 0.3
 
 
 def test_an_interrupted_run_resumes_and_learns(tmp_path, monkeypatch):
