@@ -67,6 +67,7 @@ class SignalConfig:
     # The envelope, in spans; empty for the published model.
     most_steps: tuple[float, ...] = ()
     most_activity: tuple[float, ...] = ()
+    most_leaps: tuple[float, ...] = ()
     jitter: tuple[Jitter, ...] = ()
     uses_speed: bool = False
     rules: tuple[FrameRule, ...] = ()
@@ -118,6 +119,8 @@ class SignalConfig:
             raise ValueError("each output of the model needs a threshold")
         if (len(self.most_steps), len(self.most_activity)) not in ((0, 0), (count, count)):
             raise ValueError("the envelope needs two limits for each signal")
+        if len(self.most_leaps) not in (0, count):
+            raise ValueError("each signal needs a limit on its leaps")
         if len(self.jitter) not in (0, count) or not all(0 <= limit.kept < 1 <= limit.most for limit in self.jitter):
             raise ValueError("each signal needs a limit of 1 or more on its jitter, with `kept` from 0 to under 1")
         positive = (*self.spans, *self.timeouts_s, self.smoothing, *(rate.period_s for rate in self.rates))

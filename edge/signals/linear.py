@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from .features import Reader, Reading
+from .regression import regressors
 
-MOTION_ROWS = slice(2, 6, 3)  # unsigned changes up to these rows of the window join it
 CAUTION, STRANGEST = 3.0, 5.0
 FORECAST = 9  # within a signal's block: the error of the forecast from the other signals alone
 
@@ -27,8 +27,7 @@ class LinearMap(NamedTuple):
         per_error = np.diag(self.matrix[:count, FORECAST::block])
 
         def read(xp: Any, windows: Any) -> Reading:
-            rows = xp.concatenate([windows, abs(windows[:, MOTION_ROWS] - windows[:, :1])], axis=1)
-            linear = xp.reshape(rows, (-1, len(self.matrix))) @ self.matrix + self.bias
+            linear = regressors(xp, windows) @ self.matrix + self.bias
             strangeness = xp.max(xp.max(abs(windows - self.resting), axis=1)[:, None] * self.others, axis=2)
             caution = CAUTION * xp.log(xp.minimum(xp.maximum(strangeness, 1.0), STRANGEST))
             return Reading(xp.arcsinh(linear), caution, linear[:, FORECAST::block] / per_error)

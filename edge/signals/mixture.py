@@ -17,7 +17,7 @@ LONG_VIEW = 2
 FREEDOM = 10.0  # the degrees of freedom of each component
 # Neighbouring views are not independent evidence. Counted in full, one component would always take all the weight.
 TEMPERING = 0.25
-_UNKNOWN_VARIANCE = 1e8  # so wide that the value says nothing
+UNKNOWN_VARIANCE = 1e8  # so wide that the value says nothing
 
 
 def views(xp: Any, windows: Any) -> Any:
@@ -45,7 +45,7 @@ class Forecaster:
         """`known` [views, signals] says which inputs count."""
         components, width = mixture.means.shape
         self._shape = shape = (components, *known.shape)
-        covariances = mixture.covariances.astype(float) + np.diag(_UNKNOWN_VARIANCE * ~known.ravel())
+        covariances = mixture.covariances.astype(float) + np.diag(UNKNOWN_VARIANCE * ~known.ravel())
         precisions = np.linalg.inv(covariances)
         # A signal's own block of the precision, inverted, is its covariance given all the other signals.
         given_others = np.linalg.inv(np.einsum("kasbs->ksab", precisions.reshape(shape + known.shape)))

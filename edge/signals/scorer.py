@@ -11,7 +11,7 @@ from ..detector import Sinks
 from ..self_check import open_model
 from .config import SignalConfig
 from .envelope import Envelope
-from .features import PAPER_LIMITS, FeatureMap, Reader, Reading, all_known
+from .features import PAPER_LIMITS, FeatureMap, Numpy, Reader, Reading, all_known
 from .linear import LinearMap
 from .window import Raws, Window
 
@@ -27,7 +27,7 @@ Snapshot = tuple[np.ndarray, np.ndarray, np.ndarray]
 def open_feature_map(bundle: Bundle) -> FeatureMap | LinearMap:
     with np.load(io.BytesIO(bundle.file(FEATURES_FILE))) as stored:
         kind = LinearMap if "matrix" in stored else FeatureMap
-        return kind(*(stored[name] for name in kind._fields))
+        return kind(**stored)
 
 
 def _read_plainly(_: object, windows: np.ndarray) -> Reading:
@@ -77,7 +77,7 @@ class SignalScorer:
             self._read = self._reader_for(known.tobytes())
 
     def _quantized(self, windows: np.ndarray) -> np.ndarray:
-        self.reading = self._read(np, windows)
+        self.reading = self._read(Numpy, windows)
         steps = np.rint(self.reading.features * self._per_step + self._zero)
         return np.minimum(np.maximum(steps, self._int8_low), self._int8_high)
 

@@ -10,7 +10,7 @@ from typing import Any
 from ...edge.bundle import DEFAULT_LATENCY_BUDGET_US, MANIFEST, Bundle, check_destination, open_bundle, write_bundle
 from ...edge.signals.config import SignalConfig
 from ...firmware_interface.errors import CanwardenError, printable
-from .thresholds import LIE_S, SIZES
+from .trials import LIE_S, SIZES
 
 PROTECTED_SHARE = 0.3  # of the seen range; a signal that can be moved further unseen is not protected
 Parts = tuple[dict[str, Any], dict[str, bytes]]  # a manifest section, and its files
@@ -99,7 +99,7 @@ def _lines(config: SignalConfig) -> Iterator[str]:
         yield f"The published LSTM is right on {made['held_out_accuracy']:.1%} of held-out windows. It names no signal."
         return
     yield _false_alarm_line(made)
-    yield "What it sees nine times in ten there, with each smallest lie as a share of the seen range:"
+    yield "What it sees nine times in ten there, with each smallest lie as a share of the clean range:"
     width = max(map(len, config.names))
     yield f"  {'signal':{width}}  {'noise':8}{'sudden':22}built up over {LIE_S:g} s"
     weak: tuple[list[str], ...] = ([], [], [])

@@ -28,7 +28,17 @@ from .lessons import Lessons
 from .mixture import fit_feature_map
 from .model import BUDGET, DefaultModel
 from .request import Prepared
-from .thresholds import clean_scores, fit_envelope, fit_thresholds, held_out, held_out_alarms, try_lies
+from .thresholds import (
+    USUAL_AIM,
+    clean_scores,
+    fit_envelope,
+    fit_thresholds,
+    held_out,
+    held_out_alarms,
+    wanders,
+    wanted_levels,
+)
+from .trials import Trials
 
 LEAST_STEPS, MOST_STEPS, TICKS_PER_STEP = 1000, 16_000, 5
 TOLERANCE_LOGITS = 0.6
@@ -70,16 +80,16 @@ class Workshop:
             self.validation = Windows(*map(np.concatenate, zip(*others)))
             return
         held = held_out(ticks, config.tick_s)
-        self.held_at, training_at = np.flatnonzero(held), np.flatnonzero(~held)
+        self.held_at, self.training_at = np.flatnonzero(held), np.flatnonzero(~held)
         numbers = {frame: number for number, frame in enumerate(dict.fromkeys(map(frame_of, config.inputs)))}
         layout = Layout(np.array([numbers[frame_of(spec)] for spec in config.inputs]), len(config.signals))
-        feature_map = fit_feature_map(ticks, training_at, rng)
+        feature_map = fit_feature_map(ticks, self.training_at, rng)
         self.model = model or DefaultModel(feature_map, len(config.inputs))
         assert isinstance(self.model, DefaultModel)
-        slack = measure_slack(feature_map, ticks.windows(rng.choice(training_at, 1000), LAGS), layout)
-        self.lessons = Lessons(ticks, training_at, self.model.feature_map, slack, layout, rng)
+        slack = measure_slack(feature_map, ticks.windows(rng.choice(self.training_at, 1000), LAGS), layout)
+        self.lessons = Lessons(ticks, self.training_at, self.model.feature_map, slack, layout, rng)
         self.examples, self.held_examples = (
-            Examples(ticks, at, slack, layout, rng) for at in (training_at, self.held_at)
+            Examples(ticks, at, slack, layout, rng) for at in (self.training_at, self.held_at)
         )
 
     def _note(self, **entries: Any) -> None:
@@ -129,7 +139,7 @@ class Workshop:
     def export(self, other_files: dict[str, bytes]) -> Parts:
         """Raises Unverified, which holds the float model, if no INT8 model can be made that agrees with it."""
         config = replace(self.config, thresholds=(0.0,) * (1 if self.config.is_paper else len(self.config.signals)))
-        config = replace(config, most_steps=(), most_activity=(), jitter=())
+        config = replace(config, most_steps=(), most_activity=(), most_leaps=(), jitter=())
         floats = other_files | {
             DRIVING_FILE: self.ticks.pack(),
             WEIGHTS_FILE: pack_weights(self.model.network),
@@ -148,11 +158,17 @@ class Workshop:
         if isinstance(self.model, PaperModel):
             made["held_out_accuracy"] = round(self.model.accuracy(*self.validation[:2]), 4)
         else:
-            runs = clean_scores(SignalScorer(bundle, config, Sinks(), None), self.ticks, self.held_at)
-            config = replace(config, thresholds=fit_thresholds(config, runs), **fit_envelope(config, self.ticks))
-            made["held_out_seconds"] = round(sum(map(len, runs)) * config.tick_s)
-            made["held_out_alarms"] = held_out_alarms(config, runs)
-            made |= try_lies(SignalScorer(bundle, config, Sinks(), None), self.ticks, self.held_at)
+            scorer = SignalScorer(bundle, config, Sinks(), None)
+            trained, held = (clean_scores(scorer, self.ticks, at) for at in (self.training_at, self.held_at))
+            # A free message, such as steering, wanders too, but its examples were already varied far beyond that.
+            wandering = wanders(self.model.feature_map, self.ticks, self.training_at) & (self.examples.freedom < 0.3)
+            lies = Trials(scorer, self.ticks, self.held_at).ramp_peaks()
+            wanted = wanted_levels(lies, wandering[: len(lies)])
+            thresholds = fit_thresholds(config, trained + held, wanted)
+            config = replace(config, thresholds=thresholds, **fit_envelope(config, self.ticks))
+            made["held_out_seconds"] = round(sum(map(len, held)) * config.tick_s)
+            made["held_out_alarms"] = held_out_alarms(config, trained, held, wanted)
+            made |= Trials(SignalScorer(bundle, config, Sinks(), None), self.ticks, self.held_at).what_is_seen()
         return replace(config, made=made).to_json(), files
 
 
@@ -171,7 +187,7 @@ def train(
         optimiser = optimiser or config.model.get("optimiser", "adam")
         config = replace(config, model=config.model | {"optimiser": optimiser}, made=config.made | {"seed": seed})
     else:
-        aim = false_alarms_per_hour or config.made.get("false_alarms_per_hour", 2.0)
+        aim = false_alarms_per_hour or config.made.get("false_alarms_per_hour", USUAL_AIM)
         config = replace(config, made=config.made | {"false_alarms_per_hour": aim, "seed": seed})
     workshop = Workshop(config, ticks, seed)
     if prepared.weights:

@@ -7,11 +7,11 @@ import numpy as np
 
 from ...edge.bundle import open_bundle
 from ...edge.signals.config import MessageRate, SignalConfig
-from ...edge.signals.linear import LinearMap
 from ...edge.signals.scorer import open_feature_map
 from ...firmware_interface.errors import CanwardenError
 from .choice import Choice
 from .data import DRIVING_FILE, MAX_HOURS, WEIGHTS_FILE, Driving, Logs, Ticks, read_driving
+from .mixture import is_current
 from .request import Prepared, configure
 from .speed import read_with_speed
 
@@ -47,9 +47,9 @@ def prepare_extension(path: Path, logs: Logs, source: str) -> Prepared:
     values = np.rint((stored.values * before.spans + before.origins - offsets) / scales) * scales + offsets
     old = _stretches(values, stored.starts)
     new = [each for each in _stretches(*more.ticks) if not any(_is_repeat(each, known, before) for known in old)]
-    # A model with linear forecasts is trained afresh, which is worth doing with no new driving.
-    is_linear = not before.is_paper and isinstance(open_feature_map(bundle), LinearMap)
-    if not new and not is_linear:
+    # A model that reads other features is trained afresh, which is worth doing with no new driving.
+    is_outdated = not before.is_paper and not is_current(open_feature_map(bundle))
+    if not new and not is_outdated:
         raise CanwardenError(f"{source}: {path} has been trained on this driving already; give other logs")
     lengths = [len(each) for each in old + new]
     if sum(lengths) * before.tick_s > 3600 * MAX_HOURS:
@@ -66,5 +66,5 @@ def prepare_extension(path: Path, logs: Logs, source: str) -> Prepared:
         model={name: before.model[name] for name in ("name", "optimiser") if name in before.model},
         made=config.made | {name: value for name, value in before.made.items() if name == "false_alarms_per_hour"},
     )
-    weights = b"" if is_linear else bundle.file(WEIGHTS_FILE)
+    weights = b"" if is_outdated else bundle.file(WEIGHTS_FILE)
     return Prepared(config, ticks, bundle.car_keys, bundle.files.get("signals.dbc", b""), weights)

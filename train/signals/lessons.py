@@ -10,7 +10,7 @@ from ...edge.signals.mixture import LONG_VIEW
 from ..hardening import Batch
 from .data import Ticks
 from .examples import Examples, Layout, Slack
-from .mixture import fit_feature_map
+from .mixture import fit_feature_map, is_current
 
 FOLDS, LONGEST_FOLD_TICKS = 4, 3000
 GAP_SHARE = 0.3
@@ -34,7 +34,8 @@ class Lessons:
         folds = np.arange(len(at)) // min(LONGEST_FOLD_TICKS, len(at) // FOLDS + 1) % FOLDS
         self._has_gaps = isinstance(feature_map, FeatureMap)
         self._maps = [
-            fit_feature_map(ticks, at[folds != n], rng) if self._has_gaps else feature_map for n in range(FOLDS)
+            fit_feature_map(ticks, at[folds != n], rng) if is_current(feature_map) else feature_map
+            for n in range(FOLDS)
         ]
         self._examples = [Examples(ticks, at[folds == n], slack, layout, rng) for n in range(FOLDS)]
         self._reader = lru_cache(maxsize=64)(self._make_reader)

@@ -3,12 +3,14 @@
 import numpy as np
 
 from ...edge.signals.features import LAGS, FeatureMap
+from ...edge.signals.linear import LinearMap
 from ...edge.signals.mixture import FREEDOM, TEMPERING, Mixture, views
+from ...edge.signals.regression import regressors
 from .data import Ticks, draw_evenly
 
 SAMPLES, ROUNDS = 12_000, 6
 MOST_COMPONENTS, TICKS_PER_COMPONENT = 8, 2000
-SHRINKAGE = 0.05  # of each component towards the covariance of all the driving
+SHRINKAGE = 0.02  # of each component towards the covariance of all the driving
 FINEST = np.array([0.005, 0.002, 0.004, 0.0005])  # of the span, for each view: no forecast claims to be closer
 
 
@@ -45,4 +47,10 @@ def fit_feature_map(ticks: Ticks, at: np.ndarray, rng: np.random.Generator) -> F
     steps = ticks.steps()
     floors = np.clip(0.4 * steps, FINEST[:, None], 0.1).ravel()
     mixture = _fit_mixture(views(np, windows), count, floors, rng)
-    return FeatureMap(*mixture, steps)
+    inputs = regressors(np, windows)
+    return FeatureMap(*mixture, steps, inputs.mean(axis=0), np.cov(inputs.T))
+
+
+def is_current(feature_map: FeatureMap | LinearMap) -> bool:
+    """Whether a stored map gives the features that a new one would."""
+    return isinstance(feature_map, FeatureMap) and feature_map.window_mean is not None

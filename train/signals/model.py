@@ -19,7 +19,7 @@ BATCH = 256
 CHUNK_STEPS = 100
 BUDGET = 0.02  # of a signal's span, for each frame
 TRUNK_UNITS, BRANCH_UNITS = 48, 32
-RATE, HARDENING_RATE, WEIGHT_DECAY, SPARSITY = 4e-3, 4e-4, 0.2, 1e-4
+RATE, HARDENING_RATE, WEIGHT_DECAY, SPARSITY = 4e-3, 4e-4, 0.2, 1.5e-4
 PGD_STEPS_PER_ROUND = 2
 SHAPED_WEIGHT = 4.0  # shaped lies are a tenth of a batch, and finding them is most of its cost
 
