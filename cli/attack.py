@@ -45,6 +45,9 @@ from .options import (
 @click.option("--signals", multiple=True, metavar="NAME...", help="Attack only these, one at a time.")
 @click.option("--episodes", type=click.IntRange(1, 1000), default=20, help="Places to attack, at most.")
 @click.option("--queries", type=click.IntRange(1, 100_000), default=100, help="The search's tries at each place.")
+@click.option(
+    "--outages/--no-outages", default=True, help="For wheels: the search may drop frames or mark wheels invalid."
+)
 @click.option("--out", type=PATH, help="Write the forged log of the largest budget here.")
 @click.option("--labels", type=PATH, help="Write its labels here.")
 @click.option("--json", "as_json", is_flag=True, help="Print the results as JSON.")

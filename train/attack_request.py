@@ -32,6 +32,7 @@ class AttackRequest:
     signals: Sequence[str]
     episodes: int
     queries: int
+    outages: bool
     out: Path | None
     labels: Path | None
     seed: int
@@ -83,6 +84,7 @@ def _wheels(bundle: Bundle, log: Path | None, request: AttackRequest, budgets: l
             budget.amount * (WHEEL_RANGE_KPH if budget.of_range else 1),
             episodes=request.episodes,
             queries=request.search_queries,
+            outages=request.outages,
             seed=request.seed,
             propose=lambda problem: (shaping for propose in proposers for shaping in propose(problem)),
             start_from=found,
