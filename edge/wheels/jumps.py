@@ -29,9 +29,9 @@ class Jump:
     sure: bool = False  # that it is a lie
 
     def left_kph(self, kph: float, car_change_kph: float) -> float:
-        """How much of it is left at this reading: a bump goes away smoothly."""
+        """How much of it is left at this reading: a bump goes away smoothly, and a lie on most wheels stays whole."""
         left_kph = sorted((0.0, self.sum_kph, kph - self.from_kph - car_change_kph))[1]
-        return self.sum_kph if self.at_once and left_kph else left_kph
+        return self.sum_kph if self.at_once and 3 * abs(left_kph) > abs(self.sum_kph) else left_kph
 
 
 class JumpFinder:

@@ -79,13 +79,12 @@ class Memory:
             self._take_common_step(*common)
         if not (self.jumps or self.lies):
             return 0
-        valid = WHEELS_IN[ALL_FOUR ^ invalid]
         left_kph = {w: j.left_kph(wheels_kph[w], car_kph_per_s * (time_s - j.at_s)) for w, j in self.jumps.items()}
-        braking = -car_kph_per_s > ABS_KPH_PER_S and len(self.lies) < 4  # a small dip is then no lie's end
-        dipping = {
-            w: 0.0 for w, lie in self.lies.items() if braking and lie.sure and -SLIP_KPH < left_kph.get(w, 0) < 0
-        }
-        left_kph |= dipping
+        dipping = []
+        if -car_kph_per_s > ABS_KPH_PER_S and len(self.lies) < 4:  # a small dip is then ABS, and no lie's end
+            dipping = [w for w, lie in self.lies.items() if lie.sure and -SLIP_KPH < left_kph.get(w, 0.0) < 0]
+            left_kph |= dict.fromkeys(dipping, 0.0)
+        valid = WHEELS_IN[ALL_FOUR ^ invalid]
         sizes_kph = {w: self._size_kph(w, left_kph.get(w, 0.0)) for w in valid if w in self.jumps or w in self.lies}
         witnesses = [wheels_kph[w] for w in valid if abs(sizes_kph.get(w, 0.0)) < AGREE_KPH]
         mask, alike = 0, self._all_alike()
@@ -93,18 +92,22 @@ class Memory:
             kph = wheels_kph[wheel]
             gap_kph = min([abs(kph - other) for other in witnesses], default=inf)
             away = self._is_away(wheel, kph, size_kph, witnesses, blamed | invalid, alike) and gap_kph >= AGREE_KPH
+            away |= wheel in dipping
             if wheel in self.jumps:
-                away |= wheel in dipping
                 away &= self._settle(wheel, left_kph[wheel], size_kph, gap_kph < AGREE_KPH, away)
-            if lie := self.lies.get(wheel):
-                # At a standstill every lie of proportion agrees with the truth, so only agreement on the move counts.
-                lie.agreed_s = lie.agreed_s + step_s if size_kph and gap_kph < min(SAME_SHARE * kph, AGREE_KPH) else 0.0
-                if lie.agreed_s > (SETTLE_S if self.jumps else DOUBT_S) or not (lie.sure or away):
-                    del self.lies[wheel]
+            # At a standstill every lie of proportion agrees with the truth, so only agreement on the move counts.
+            self._age(wheel, step_s, bool(size_kph) and gap_kph < min(SAME_SHARE * kph, AGREE_KPH), away)
             mask, self.far = mask | away << wheel, self.far | (away and abs(size_kph) > SLIP_KPH) << wheel
         if len(self.lies) == 4 and self.lies[0].sure:
             self.unheld = None
         return mask
+
+    def _age(self, wheel: int, step_s: float, agrees: bool, away: bool) -> None:
+        """Forget a lie whose wheel has run with a witness for long enough; sooner if a jump calls for witnesses."""
+        if lie := self.lies.get(wheel):
+            lie.agreed_s = lie.agreed_s + step_s if agrees else 0.0
+            if lie.agreed_s > (SETTLE_S if self.jumps else DOUBT_S) or not (lie.sure or away):
+                del self.lies[wheel]
 
     def _take_common_step(self, step: Jump, even: bool) -> None:
         """All four agree after the start of a lie and after its end, so only the past tells the two apart."""
