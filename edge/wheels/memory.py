@@ -40,7 +40,7 @@ class Lie:
         if not witnessed and (constant or (landed_kph < NOISE_KPH and size_kph < SLIP_KPH)):
             return True  # a constant hides what the car has done since, and zero hides how large the lie was
         ends_kph = (self.size_kph, jump.from_kph * self.size_kph / max(landed_kph, NOISE_KPH))
-        return min(abs(size_kph + kph) for kph in ends_kph) < _margin_kph(self.size_kph)
+        return any(abs(size_kph + kph) < _margin_kph(kph) for kph in ends_kph)
 
     def may_have_ended_at_rest(self, time_s: float, driving_off: bool) -> bool:
         """For all four, which leave no witness: a raised speed cannot read zero, and a zeroed one cannot drive off."""
@@ -134,16 +134,16 @@ class Memory:
         self, wheel: int, kph: float, size_kph: float, witnesses: list[float], blamed: int, alike: bool
     ) -> bool:
         """Whether the wheel's jumps are cause to leave it out. They may also become `sure`."""
-        jump, lie, large = self.jumps.get(wheel), self.lies.get(wheel), abs(size_kph) > SLIP_KPH
+        jump, lie = self.jumps.get(wheel), self.lies.get(wheel)
+        large, huge = abs(size_kph) > SLIP_KPH, abs(size_kph) > SLIDE_KPH
         record: Lie | Jump = lie or self.jumps[wheel]
         if witnesses:
             # An honest wheel may slide while the others lie, so the jump must also account for the gap.
             explains = min([abs(kph - size_kph - other) for other in witnesses]) < _margin_kph(size_kph)
-            sure, suspect = explains and bool(blamed >> wheel & 1), large and (explains or bool(lie))
+            sure, suspect = explains and (huge or bool(blamed >> wheel & 1)), large and (explains or bool(lie))
         else:
-            sure = bool(jump and jump.at_once and blamed == ALL_FOUR) or (alike and large)
+            sure = huge or (alike and large) or bool(jump and jump.at_once and blamed == ALL_FOUR)
             suspect = bool(jump and (large or (alike and kph)))
-        sure |= abs(size_kph) > SLIDE_KPH
         if sure and (lie or blamed == ALL_FOUR or self.time_s - record.at_s > SETTLE_S):
             record.sure = True
         return sure or record.sure or suspect

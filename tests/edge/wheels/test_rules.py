@@ -264,6 +264,17 @@ def test_all_four_cannot_ramp_faster_than_a_car(rate_kph_per_s):
     assert wrong_s(result) <= 0.05 and result.alarm[600:2000].all() and not alarm_s(result, 21)
 
 
+@pytest.mark.parametrize("mask", [12, 7])
+def test_zeroed_wheels_are_not_let_back_by_a_small_jump(mask):
+    lie_kph = (8 * (age_s(STEADY) > 10) - STEADY.wheels_kph) * during(STEADY, 5, 30, mask)
+    assert wrong_s(run(STEADY, lie_kph, blind)) == 0
+
+
+def test_a_jump_towards_the_others_begins_no_lie():
+    lie_kph = np.interp(age_s(STEADY), (4, 5.5, 6, 6.01, 6.5, 6.7), (0, -55, -55, 4, 4, 0)) * [0, 0, 1, 1]
+    assert not run(STEADY, lie_kph + 5 * swell(STEADY, 8, 8.8, 12, 0.3), blind).masks[790:].any()
+
+
 def test_a_gain_that_lasts_through_a_stop_is_blamed_on_its_wheel():
     result = run(STOPS, 0.25 * STOPS.wheels_kph * during(STOPS, 5, 30, 1))
     assert wrong_s(result) == 0 and (result.masks[1900:] == 1).all()
