@@ -17,7 +17,7 @@ from .export import export
 from .model import WheelModel
 from .training import FalseAlarms, Trainer, fit
 
-STEPS, RATE = 240_000, 6e-3
+STEPS, RATE = 260_000, 6e-3
 FINE_TUNING_STEPS, FINE_TUNING_RATE = 2000, 3e-4
 HARDENING_RATE = 1.5e-4
 HARDENING_STEPS_PER_ROUND = 6
