@@ -8,6 +8,7 @@ LEAST_GAP = 0.05  # of the span; honest signals lie as far from their forecasts
 HELD_SHARE = 0.15  # of the way that it moved: a signal that stays this close is still being held
 STEP_ROW = 3  # of the window: a lie that ends jumps back within these few ticks
 RETURN_ROW = 6  # and that jump raises the alarm within these
+LEAST_RETURN = 0.075  # of the span; a forecast is too loose to tell which end of a smaller jump is the truth
 FROZEN_TICKS = 50  # a lie that has not changed for so long is a constant, and its first change is its end
 LOWEST = 1e-6  # of the span. Honest pedals and speeds rest at the bottom of their range.
 
@@ -40,7 +41,7 @@ class LieMemory:
         values, gap = window[:, signal], float(errors[signal])
         # A lie that went unseen may be seen as it ends. What has just come back to its forecast is the truth.
         earlier_gap = abs(values[: RETURN_ROW + 1] - values[0] + gap).max()
-        if abs(gap) >= min(LEAST_GAP, earlier_gap / 2):
+        if abs(gap) >= LEAST_GAP or earlier_gap - abs(gap) < LEAST_RETURN:
             self._lies[signal] = _Lie(float(values[0]), float(abs(values - values[0]).max()), gap)
 
     def forget(self) -> None:

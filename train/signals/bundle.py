@@ -13,6 +13,7 @@ from ...firmware_interface.errors import CanwardenError, printable
 from .trials import LIE_S, SIZES
 
 PROTECTED_SHARE = 0.3  # of the seen range; a signal that can be moved further unseen is not protected
+LEAST_ACCURACY = 0.9  # of the published LSTM; under this it raises false alarms in any drive
 Parts = tuple[dict[str, Any], dict[str, bytes]]  # a manifest section, and its files
 
 
@@ -97,6 +98,11 @@ def _lines(config: SignalConfig) -> Iterator[str]:
     made = config.made
     if config.is_paper:
         yield f"The published LSTM is right on {made['held_out_accuracy']:.1%} of held-out windows. It names no signal."
+        if made["held_out_accuracy"] < LEAST_ACCURACY:
+            yield (
+                "Warning: half of those windows are forged, so a guess is right on 50%. Do not rely on its alarms. "
+                "Train it again with --force and more --epochs or more driving, or leave out --model."
+            )
         return
     yield _false_alarm_line(made)
     yield "What it sees nine times in ten there, with each smallest lie as a share of the clean range:"

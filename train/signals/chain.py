@@ -131,8 +131,11 @@ class Workshop:
         inputs = x.quantize(checks)
         logits = model.network((inputs.astype(np.float32) - x.zero_point) * x.scale).numpy()
         # Many examples are lies at the edge of sight, where rounding decides. They say nothing about an interpreter.
-        clear = np.flatnonzero((abs(logits) > 2 * TOLERANCE_LOGITS).all(axis=1))
-        kept = (clear if len(clear) >= 10 else np.arange(len(inputs)))[: 400 if self.config.is_paper else None]
+        sureness = abs(logits).min(axis=1)
+        clear = np.flatnonzero(sureness > 2 * TOLERANCE_LOGITS)
+        if len(clear) < 10:  # a model with little training is sure of nothing, so it is checked where it is surest
+            clear = np.flatnonzero(sureness >= np.quantile(sureness, 0.75))
+        kept = clear[: 400 if self.config.is_paper else None]
         reference = pack_reference(inputs[kept], logits[kept].clip(-SCORE_LIMIT, SCORE_LIMIT), 0.0, TOLERANCE_LOGITS)
         return {"signals.tflite": content, "signals.reference.npz": reference}
 
