@@ -8,7 +8,6 @@ LEAST_GAP = 0.05  # of the span; honest signals lie as far from their forecasts
 HELD_SHARE = 0.15  # of the way that it moved: a signal that stays this close is still being held
 STEP_ROW = 3  # of the window: a lie that ends jumps back within these few ticks
 RETURN_ROW = 6  # and that jump raises the alarm within these
-LEAST_RETURN = 0.075  # of the span; a forecast is too loose to tell which end of a smaller jump is the truth
 FROZEN_TICKS = 50  # a lie that has not changed for so long is a constant, and its first change is its end
 LOWEST = 1e-6  # of the span. Honest pedals and speeds rest at the bottom of their range.
 
@@ -36,12 +35,14 @@ class LieMemory:
     def __init__(self) -> None:
         self._lies: dict[int, _Lie] = {}
 
-    def remember(self, signal: int, window: np.ndarray, errors: np.ndarray) -> None:
+    def remember(self, signal: int, window: np.ndarray, errors: np.ndarray, by_envelope: bool = False) -> None:
         """`window` is [lags, signals], and `errors` are the levels less their forecasts, both in spans."""
         values, gap = window[:, signal], float(errors[signal])
         # A lie that went unseen may be seen as it ends. What has just come back to its forecast is the truth.
         earlier_gap = abs(values[: RETURN_ROW + 1] - values[0] + gap).max()
-        if abs(gap) >= LEAST_GAP or earlier_gap - abs(gap) < LEAST_RETURN:
+        has_returned = abs(gap) < min(LEAST_GAP, earlier_gap / 2)
+        # The envelope sees leaps that are too small for a forecast to say which end is the truth.
+        if not has_returned or (by_envelope and earlier_gap < 2 * LEAST_GAP):
             self._lies[signal] = _Lie(float(values[0]), float(abs(values - values[0]).max()), gap)
 
     def forget(self) -> None:

@@ -25,6 +25,7 @@ class Accuser:
         self._thresholds, self._names = np.array(scorer.config.thresholds), scorer.config.names
         self._memory = LieMemory()
         self._lead = (0, 0)  # the signal with the highest score, and for how many ticks
+        self._remembered_ticks = 0  # for which the memory has kept the alarm on, with no score over its threshold
         self._unfamiliar_ticks: int | None = None if scorer.needs_every_input else 0  # None: nothing more to say
         self.began_s = self.quiet_from_s = 0.0
 
@@ -56,8 +57,14 @@ class Accuser:
             remembered = self._memory.goes_on(scorer.recent, scorer.reading.errors[0], scorer.judged)
             if remembered or worst > -RELEASE_MARGIN:
                 self.quiet_from_s = time_s + HOLD_S
-            if worst > 0:
+            is_old = self._remembered_ticks * self._config.tick_s > HOLD_S
+            if worst > 0 and is_old and self._names[margins.index(worst)] not in self.episode.signals:
+                # An alarm that only the memory keeps on must not hide a new lie. The memory goes on.
+                self.episode.end(time_s, "the alarm goes on, for another signal")
+                self._begin(time_s, margins, raws)
+            elif worst > 0:
                 self._follow_lead(time_s, margins.index(worst))
+            self._remembered_ticks = 0 if worst > 0 or not remembered else self._remembered_ticks + 1
         elif worst > 0:
             self._begin(time_s, margins, raws)
         elif self._unfamiliar_ticks is not None and scorer.judging:
@@ -66,7 +73,8 @@ class Accuser:
     def _name(self, time_s: float, signals: Sequence[int], reason: str) -> None:
         specs = [self._config.signals[signal] for signal in signals]
         self.accuse(time_s, [spec.name for spec in specs], reason, [spec.key for spec in specs])
-        self._memory.remember(signals[0], self._scorer.recent, self._scorer.reading.errors[0])
+        scorer = self._scorer
+        self._memory.remember(signals[0], scorer.recent, scorer.reading.errors[0], reason.startswith("envelope"))
 
     def _begin(self, time_s: float, margins: list[float], raws: Sequence[float]) -> None:
         first, *others = sorted(range(len(margins)), key=margins.__getitem__, reverse=True)
@@ -79,7 +87,7 @@ class Accuser:
             reason += f", expected about {scorer.expected(first):.4g}"
         doubts = [other for other in others[:1] if margins[other] > max(margins[first] - DOUBT_MARGIN, 0)]
         self._name(time_s, [first, *doubts], f"{reason} {spec.unit}".rstrip())
-        self._lead = (first, JOINING_TICKS)
+        self._lead, self._remembered_ticks = (first, JOINING_TICKS), 0
 
     def _follow_lead(self, time_s: float, first: int) -> None:
         self._lead = (first, self._lead[1] + 1 if first == self._lead[0] else 1)

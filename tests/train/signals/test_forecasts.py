@@ -142,10 +142,12 @@ def test_a_frozen_value_is_remembered_until_its_first_change_unless_signals_rest
     assert not memory.goes_on(window(level + 0.01, level), agrees, judged)
 
 
-@pytest.mark.parametrize(("earlier", "remembered"), [(0.7, False), (0.45, True)])
-def test_a_signal_that_is_accused_as_it_returns_from_far_off_its_forecast_is_not_remembered(earlier, remembered):
+@pytest.mark.parametrize(
+    ("earlier", "by_envelope", "remembered"), [(0.7, True, False), (0.45, False, False), (0.45, True, True)]
+)
+def test_a_signal_that_is_accused_as_it_returns_to_its_forecast_is_not_remembered(earlier, by_envelope, remembered):
     memory = LieMemory()
-    memory.remember(0, window(0.4, earlier), np.array([0.02]))
+    memory.remember(0, window(0.4, earlier), np.array([0.02]), by_envelope)
     assert memory.goes_on(window(0.4, 0.4), np.array([0.02]), np.array([True])) == remembered
 
 
