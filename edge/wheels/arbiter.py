@@ -42,8 +42,8 @@ def _minority(astray: int, suspects: int) -> int:
 def _standing_axle(wheels_kph: Sequence[float], have_turned: int) -> int:
     """The axle that has stood still for the whole trip while the other turns, as on a dynamometer."""
     standing = ALL_FOUR ^ have_turned
-    still = standing in (FRONT, REAR) and any(wheels_kph) and not any(wheels_kph[w] for w in WHEELS_IN[standing])
-    return standing if still else 0
+    turning = sum(bool(kph) << wheel for wheel, kph in enumerate(wheels_kph)) if standing in (FRONT, REAR) else None
+    return standing if turning == have_turned else 0
 
 
 class Arbiter:

@@ -39,7 +39,8 @@ class Lie:
         constant = jump.from_kph == 0 or isclose(jump.from_kph, landed_kph)
         if not witnessed and (constant or (landed_kph < NOISE_KPH and size_kph < SLIP_KPH)):
             return True  # a constant hides what the car has done since, and zero hides how large the lie was
-        ends_kph = (self.size_kph, jump.from_kph * self.size_kph / max(landed_kph, NOISE_KPH))
+        gain_kph = jump.from_kph * self.size_kph / max(landed_kph, NOISE_KPH)
+        ends_kph = (self.size_kph, gain_kph) if abs(gain_kph) > NOISE_KPH else (self.size_kph,)
         return any(abs(size_kph + kph) < _margin_kph(kph) for kph in ends_kph)
 
     def may_have_ended_at_rest(self, time_s: float, driving_off: bool) -> bool:

@@ -270,6 +270,17 @@ def test_zeroed_wheels_are_not_let_back_by_a_small_jump(mask):
     assert wrong_s(run(STEADY, lie_kph, blind)) == 0
 
 
+def test_a_bump_on_a_zeroed_wheel_does_not_end_its_lie():
+    bump_kph = np.interp(age_s(STEADY), (10, 10.2), (6, 1)) * (age_s(STEADY) > 10)
+    assert (run(STEADY, (bump_kph - STEADY.wheels_kph) * during(STEADY, 5, 30, 4), blind).masks[501:] == 4).all()
+
+
+def test_one_wheel_that_runs_away_from_a_parked_car_is_no_dynamometer():
+    drive = planned((0, 0), (15, 0))
+    result = run(drive, during(drive, 1, 1.3, 2) + (age_s(drive) - 3) * during(drive, 3, 15, 1), only_at_first(1, 8))
+    assert result.alarm[850:900].all()
+
+
 def test_a_jump_towards_the_others_begins_no_lie():
     lie_kph = np.interp(age_s(STEADY), (4, 5.5, 6, 6.01, 6.5, 6.7), (0, -55, -55, 4, 4, 0)) * [0, 0, 1, 1]
     assert not run(STEADY, lie_kph + 5 * swell(STEADY, 8, 8.8, 12, 0.3), blind).masks[790:].any()
