@@ -53,16 +53,22 @@ class JumpFinder:
             self.good_kph, self.good_s = wheels_kph, (time_s,) * 4
             return
         good_kph, good_s = list(self.good_kph), list(self.good_s)
+        beyond_kph = {}
         for wheel in WHEELS_IN[ALL_FOUR ^ invalid]:
             change_kph = wheels_kph[wheel] - good_kph[wheel]
             reach_kph = (GAIN_KPH_PER_S if change_kph > 0 else LOSS_KPH_PER_S) * (time_s - good_s[wheel])
-            if abs(change_kph) > reach_kph + NOISE_KPH:
+            beyond_kph[wheel] = abs(change_kph) - reach_kph
+        # When three wheels jump, noise may hide part of the same jump in the fourth.
+        noise_kph = NOISE_KPH / 2 if sum(kph > NOISE_KPH for kph in beyond_kph.values()) == 3 else NOISE_KPH
+        for wheel, kph in beyond_kph.items():
+            if kph > noise_kph:
+                change_kph = wheels_kph[wheel] - good_kph[wheel]
                 quick = time_s - good_s[wheel] <= min(step_s, 2 * AT_ONCE_S)
                 abrupt = quick and time_s - self.jumped_s[wheel] > QUIET_S
                 jump = self.open.setdefault(wheel, Jump(good_kph[wheel], time_s, abrupt))
                 self.jumped_s[wheel] = time_s
                 jump.sum_kph, jump.latest_kph, jump.latest_s = jump.sum_kph + change_kph, change_kph, time_s
-            elif abs(change_kph) > reach_kph:
+            elif kph > 0:
                 continue  # noise, or the start of a steep ramp: time will tell
             good_kph[wheel], good_s[wheel] = wheels_kph[wheel], time_s
         self.good_kph, self.good_s = good_kph, good_s

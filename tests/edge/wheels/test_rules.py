@@ -272,7 +272,13 @@ def test_zeroed_wheels_are_not_let_back_by_a_small_jump(mask):
 
 def test_a_bump_on_a_zeroed_wheel_does_not_end_its_lie():
     bump_kph = np.interp(age_s(STEADY), (10, 10.2), (6, 1)) * (age_s(STEADY) > 10)
-    assert (run(STEADY, (bump_kph - STEADY.wheels_kph) * during(STEADY, 5, 30, 4), blind).masks[501:] == 4).all()
+    lie_kph = bump_kph * [0, 0, 1, 0] - STEADY.wheels_kph * during(STEADY, 5, 30, 7)
+    assert (run(STEADY, lie_kph, blind).error_kph < 3).all()
+
+
+def test_noise_on_one_wheel_does_not_hide_that_all_four_jumped():
+    lie_kph = 6 * during(STEADY, 5, 30) - 3 * during(STEADY, 5, 5.2, 8)
+    assert wrong_s(run(STEADY, lie_kph, only_at_first(15))) == 0
 
 
 def test_one_wheel_that_runs_away_from_a_parked_car_is_no_dynamometer():
