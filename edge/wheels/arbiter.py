@@ -11,7 +11,7 @@ from .config import ALL_FOUR, FRONT, REAR, WHEELS_IN, WheelConfig
 from .context import Accelerometer
 from .memory import SETTLE_S, Memory
 from .recovery import Recovery
-from .rigid import LIMIT_KPH, RigidCheck
+from .rigid import LIMIT_KPH, PATIENCE_S, RigidCheck
 from .scorer import STEPS_PER_LOGIT
 from .tyres import WEAR_SHARE
 
@@ -111,7 +111,12 @@ class Arbiter:
         self.busy = bool(self.alarm or self.flagged or forged or self.evidence_logit_s or memory.jumps or memory.lies)
         released = bool(self.unflagged & valid and not (self.jumped or self.astray))
         self.unflagged = (self.jumped | self.astray) & ~flagged
-        return released or memory.taken_back or (overruled and self.flagged == ALL_FOUR)
+        return released or memory.taken_back or (overruled and bool(self.flagged == ALL_FOUR or memory.lies))
+
+    def hand_over(self) -> None:
+        """The network is about to forget. The rigid-car check keeps out what it had blamed, until that agrees."""
+        if self.alarm and self.forged != ALL_FOUR:
+            self.astray, self.rigid.away_s = self.forged, PATIENCE_S
 
     def _ranked(self, flagged: int, valid: int, wheels_kph: Sequence[float]) -> int:
         forged = self.jumped | flagged

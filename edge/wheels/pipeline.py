@@ -87,6 +87,7 @@ class Pipeline:
             self.judge.tyres.wait(abs(step_s))
         if abs(step_s) > LONGEST_PAUSE_S:
             self.judge.age_s, self.judge.calm_state = 0.0, "warmup"
+            self.judge.arbiter.hand_over()
         if step_s > BUS_ASLEEP_S:
             self.judge.arbiter.memory.release_all_four()
         return abs(step_s)

@@ -65,7 +65,7 @@ def a_jump_back_ends_the_lie():
 
 
 @rule(memory.Memory, "_all_alike", lambda *_: False)
-def four_wheels_never_slide_alike():
+def a_large_equal_change_of_all_four_is_a_lie():
     return wrong_s(run(STEADY, (250 * (age_s(STEADY) - 5)).clip(0, 25) * during(STEADY, 5, 30), blind), 8)
 
 
@@ -75,19 +75,19 @@ def an_even_step_of_all_four_is_a_lie():
 
 
 @rule(jumps, "QUIET_S", -1)
-def wheels_that_slide_may_step_evenly():
+def an_even_step_in_a_slide_is_no_lie():
     slides_kph = sum(-6 * during(STEADY, 4.2 + wheel / 10, 4.25 + wheel / 10, 1 << wheel) for wheel in range(4))
     return alarm_s(run(STEADY, slides_kph + np.interp(age_s(STEADY), (5, 5.001, 5.4, 6), (0, -6, -6, 0)), blind))
 
 
 @rule(memory, "UNHELD_S", 0)
-def a_lie_that_began_in_a_bump_may_end():
+def the_end_of_a_lie_that_began_in_a_bump_is_no_start():
     bump_kph = 6 * during(STEADY, 5, 5.02, 12)
     return alarm_s(run(STEADY, 8 * during(STEADY, 5, 8) + bump_kph, blind), 9)
 
 
 @rule(memory, "DOUBT_S", 0)
-def a_lie_that_began_at_rest_may_end():
+def the_end_of_a_lie_that_began_at_rest_is_no_start():
     return alarm_s(run(STOPS, -8 * during(STOPS, 15, 19), blind), 20)
 
 
@@ -104,25 +104,25 @@ def driving_off_ends_a_lie_of_zero():
 
 
 @rule(memory, "DOUBT_S", 0)
-def a_lie_may_pass_through_the_truth():
+def a_lie_is_remembered_while_it_crosses_the_true_speed():
     drive = planned((0, 70), (8, 70), (20, 30), (30, 30))
     return wrong_s(run(drive, (50 - drive.wheels_kph) * during(drive, 5, 30, 7), only_at_first(7)))
 
 
 @rule(memory, "DOUBT_S", inf)
-def lasting_agreement_is_believed():
+def a_lie_is_forgotten_after_long_agreement():
     drive = planned((0, 25), (40, 25), turn=np.interp(np.arange(4000), (3000, 3100), (0, 0.25)))
     lie_kph = np.interp(age_s(drive), (8, 12), (20, 0)) * during(drive, 5, 12, 5)
     return (run(drive, lie_kph, only_at_first(5)).masks[1300:] > 0).sum() / 100
 
 
 @rule(rigid, "PATIENCE_S", inf)
-def wheels_stay_with_the_car():
+def a_wheel_that_drifts_from_the_others_raises_the_alarm():
     return wrong_s(run(STEADY, (age_s(STEADY) - 5) * during(STEADY, 5, 30, 1), blind))
 
 
 @rule(rigid, "PATIENCE_S", 0.1)
-def a_lifted_wheel_is_waited_for():
+def a_briefly_lifted_wheel_raises_no_alarm():
     return alarm_s(run(STEADY, -15 * swell(STEADY, 5, 6.1, 4), blind))
 
 
@@ -155,7 +155,7 @@ def the_memory_outranks_the_network():
 
 
 @rule(arbiter.Arbiter, "_wheels_agree", lambda *_: False)
-def wheels_that_agree_tell_no_lie():
+def wheels_that_agree_are_trusted_against_the_network():
     return alarm_s(run(STEADY, 0, lambda row: 2 * (row > 500)))
 
 
@@ -183,7 +183,7 @@ def a_tyre_may_leak():
 
 
 @rule(tyres.Tyres, "slow_room", property(lambda _: tyres.AXLE_SHARE, lambda *_: None))
-def no_tyre_grows():
+def a_wheel_that_slowly_falls_behind_is_no_puncture():
     drive = planned((0, 110), (60, 110))
     result = run(drive, 0.1 * (age_s(drive) - 5) * during(drive, 5, 60, 7), blind)
     return ((result.error_kph > 4) & ~result.alarm).sum() / 100
@@ -196,7 +196,7 @@ def an_axle_may_have_other_tyres():
 
 
 @rule(tyres.Tyres, "are_needless", lambda *_: False)
-def a_correction_goes_when_the_wheels_agree():
+def a_tyre_correction_goes_when_the_wheels_agree():
     return alarm_s(run(STEADY, 6 * during(STEADY, 0, 10, 1)), 11)
 
 
