@@ -94,6 +94,7 @@ class Arbiter:
         check = (
             (flagged and certain and not agreed and "model")
             or (self.jumped and memory.is_sure(self.jumped == valid) and "jump")
+            or (self.jumped == flagged == ALL_FOUR and memory.has_sure_jump() and "jump")
             or (self.astray and "rigid")
             or (self.contradicted and "context")
             or (self.added_frames and "frames")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from math import inf, isclose
 
 from .config import ALL_FOUR, WHEELS_IN
-from .jumps import NOISE_KPH, Jump, JumpFinder
+from .jumps import AT_ONCE_S, NOISE_KPH, Jump, JumpFinder
 
 SLIP_KPH, SLIDE_KPH = 15.0, 45.0  # how far a jump goes in ordinary ABS or wheelspin, and on ice
 ABS_KPH_PER_S = 15.0  # braking that can make ABS work on a wet road
@@ -63,6 +63,10 @@ class Memory:
     def is_sure(self, alone: bool) -> bool:
         """Whether a lie is cause for the alarm: with no witness at once, and else when no slide lasts so long."""
         return any(lie.sure and (alone or self.time_s - lie.at_s > DOUBT_S) for lie in self.lies.values())
+
+    def has_sure_jump(self) -> bool:
+        """Whether a jump is known for a lie before it has settled. One damaged frame would be over by now."""
+        return any(jump.sure and self.time_s - jump.at_s > 2 * AT_ONCE_S for jump in self.jumps.values())
 
     def release_all_four(self) -> None:
         if len(self.lies) == 4:

@@ -15,7 +15,7 @@ def test_each_class_is_named_and_the_speed_holds(mask):
     result, span = scan(wheel_frames(forged(drive, 8 * lie))), lie.any(1)
     assert (result.masks[span] == mask).mean() > 0.95
     assert (
-        result.alarm[span][35 if mask == 15 else 15 :].all()
+        result.alarm[span][20 if mask == 15 else 15 :].all()
         and not result.alarm[:400].any()
         and not result.alarm[470:].any()
     )
